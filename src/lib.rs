@@ -1,1 +1,8 @@
 //! Stowage runs workflows whose data lies in several clouds, for the least money within their deadline.
+//!
+//! Imports point one way: `api ← model ← planner ← run ← hub`, `api ← formats` and
+//! `storage ← agent, worker`, with `cli` on top. `model`, `planner` and `run` are pure: they have no
+//! client, no clock and no unseeded randomness.
+
+pub mod api;
+pub mod cli;

@@ -1,0 +1,43 @@
+//! The five resources of `stowage.dev/v1alpha1`: their fields, schemas and nothing else.
+//!
+//! Administrators write [`CloudProvider`] and [`DataCenter`], and tenants write [`Workflow`]. The hub
+//! writes [`TaskBinding`] and [`DatasetReplica`] into member clusters, where agents carry them out.
+//! Doc comments on fields are what `kubectl explain` shows.
+
+mod batch;
+mod binding;
+mod datacenter;
+mod duration;
+mod ids;
+pub mod labels;
+mod provider;
+mod quantity;
+mod replica;
+mod workflow;
+mod workflow_status;
+
+pub use batch::*;
+pub use binding::*;
+pub use datacenter::*;
+pub use duration::Duration;
+pub use ids::{Id, IdSet};
+pub use provider::*;
+pub use quantity::Quantity;
+pub use replica::*;
+pub use workflow::*;
+pub use workflow_status::*;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The `apiVersion` of every resource.
+pub const API_VERSION: &str = "stowage.dev/v1alpha1";
+
+/// The definitions of all five resources.
+pub fn crds() -> [CustomResourceDefinition; 5] {
+    [CloudProvider::crd(), DataCenter::crd(), Workflow::crd(), TaskBinding::crd(), DatasetReplica::crd()]
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,47 @@
+//! The command line: one file for each subcommand.
+
+mod crds;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs workflows across clouds, for the least money within their deadline.
+#[derive(Parser)]
+#[command(name = "stowage", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Crds(crds::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Crds(args) => args.run(),
+        }
+    }
+}
+
+/// Runs the command in the process's arguments. Exits 0 on success, 1 on failure and 2 on bad usage.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(io::Error::kind);
+    kind.or_else(|| error.downcast_ref().and_then(serde_json::Error::io_error_kind))
+        == Some(ErrorKind::BrokenPipe)
+}
