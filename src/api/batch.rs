@@ -67,7 +67,14 @@ impl From<&Storage> for StoreRef {
 /// datasets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.serial >= oldSelf.serial",
+    "message": "these orders are older than those in force",
+}]))]
 pub struct Orders {
+    /// Grows with every change, so that a delayed write cannot bring older orders back.
+    #[serde(default)]
+    pub serial: u64,
     /// Items that may not start yet. One that has started goes on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: IdSet,

@@ -54,6 +54,10 @@ pub struct BoundInstance {
     /// How long a node of the pool takes to come up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub startup_time: Duration,
+    /// A pod that has had nothing to run for this long exits, and the next starts when a task can. If left out,
+    /// it waits without limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patience: Option<Duration>,
     /// The pool's node selector.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_selector: BTreeMap<String, String>,
