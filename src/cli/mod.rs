@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand.
 
 mod crds;
+pub mod input;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
