@@ -123,6 +123,9 @@ pub struct BoundTask {
     /// How many times the task runs again after a failure of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: u32,
+    /// How long it should take on this pool, if that is known and not guessed. It tells how many lanes pay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Duration>,
     /// The longest that one attempt may run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
