@@ -1,6 +1,9 @@
 //! The command line: one file for each subcommand.
 
 mod crds;
+mod emit;
+mod generate;
+mod import;
 pub mod input;
 
 use std::io::{self, ErrorKind};
@@ -19,12 +22,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Crds(crds::Args),
+    Generate(generate::Args),
+    Import(import::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Crds(args) => args.run(),
+            Self::Generate(args) => args.run(),
+            Self::Import(args) => args.run(),
         }
     }
 }
