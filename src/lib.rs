@@ -7,3 +7,5 @@
 pub mod api;
 pub mod cli;
 pub mod formats;
+pub mod model;
+pub mod planner;

@@ -1,0 +1,277 @@
+//! Where data lies and where it may go: sources, destinations, grants, pins and residency.
+
+use itertools::Itertools;
+use kube::ResourceExt;
+
+use super::invalid::{Subject, unknown};
+use super::location::{self, OWN_DIRECTORY};
+use super::{DatasetId, Endpoint, Invalid, Problem, SiteId, SiteSet, TaskId};
+use crate::api::{self, DataCenter, Quantity, Residency, WorkflowSpec};
+
+/// Fills in the endpoints and permitted sites of every dataset and task.
+pub(super) fn resolve(
+    problem: &mut Problem,
+    subject: &Subject,
+    centers: &[&DataCenter],
+    spec: &WorkflowSpec,
+) -> Result<(), Invalid> {
+    let open = SiteSet::from_fn(centers.len(), |site| problem.sites[site].open);
+    let mut resolver = Resolver { problem, subject, centers, spec, open };
+    for (id, entry) in spec.datasets.iter().enumerate() {
+        resolver.locate(id, entry)?;
+    }
+    resolver.check_overlaps()?;
+    resolver.restrict_datasets()?;
+    (0..spec.tasks.len()).try_for_each(|task| resolver.restrict_task(task))
+}
+
+struct Resolver<'a> {
+    problem: &'a mut Problem,
+    subject: &'a Subject,
+    centers: &'a [&'a DataCenter],
+    spec: &'a WorkflowSpec,
+    /// The sites that the namespace may use.
+    open: SiteSet,
+}
+
+/// A field of a source or destination, and what is wrong with it.
+type Fault = (&'static str, String);
+
+impl Resolver<'_> {
+    fn invalid(&self, dataset: DatasetId, field: &str, cause: String) -> Invalid {
+        self.subject.entry("datasets", &self.problem.datasets[dataset].name, field, cause)
+    }
+
+    fn locate(&mut self, id: DatasetId, entry: &api::Dataset) -> Result<(), Invalid> {
+        if let Some(api::Source { data_center, path, url }) = &entry.source {
+            let endpoint = (self.endpoint(data_center, path.as_deref(), url.as_deref(), false))
+                .map_err(|(field, cause)| self.invalid(id, &format!("source.{field}"), cause))?;
+            self.problem.datasets[id].source = Some(endpoint);
+        }
+        if let Some(api::Destination { data_center, path, url, overwrite }) = &entry.destination {
+            let endpoint = (self.endpoint(data_center, path.as_deref(), url.as_deref(), true))
+                .map_err(|(field, cause)| self.invalid(id, &format!("destination.{field}"), cause))?;
+            self.problem.datasets[id].destination = Some(Endpoint { overwrite: *overwrite, ..endpoint });
+        }
+        Ok(())
+    }
+
+    fn endpoint(
+        &self,
+        center: &str,
+        path: Option<&str>,
+        url: Option<&str>,
+        write: bool,
+    ) -> Result<Endpoint, Fault> {
+        let Problem { namespace, sites, .. } = &*self.problem;
+        let site = self.problem.site_named(center).ok_or_else(|| {
+            (
+                "dataCenter",
+                unknown("DataCenter", center, self.open.iter().map(|site| sites[site].name.as_str())),
+            )
+        })?;
+        if !sites[site].open {
+            return Err(("dataCenter", format!("DataCenter {center} is not open to namespace {namespace}")));
+        }
+        let (field, url) = match (path, url) {
+            (None, None) => return Ok(Endpoint { site, url: None, overwrite: false }),
+            (Some(_), Some(_)) => return Err(("url", "set path or url, not both".into())),
+            (Some(path), None) => {
+                location::check_path(path).map_err(|cause| ("path", cause))?;
+                ("path", location::join(&self.home(site), path))
+            }
+            (None, Some(url)) => {
+                self.check_granted(site, url, write).map_err(|cause| ("url", cause))?;
+                ("url", url.to_owned())
+            }
+        };
+        self.check_not_reserved(site, &url).map_err(|cause| (field, cause))?;
+        Ok(Endpoint { site, url: Some(url), overwrite: false })
+    }
+
+    /// `<storage.url>/<namespace>`.
+    fn home(&self, site: SiteId) -> String {
+        location::join(&self.centers[site].spec.storage.url, &self.problem.namespace)
+    }
+
+    /// The address of a site's store. Sites that share it share their buckets.
+    fn store(&self, site: SiteId) -> Option<&str> {
+        let storage = &self.centers[site].spec.storage;
+        storage.external_endpoint.as_deref().or(storage.endpoint.as_deref())
+    }
+
+    fn sharing_a_store(&self, site: SiteId) -> impl Iterator<Item = SiteId> {
+        (0..self.centers.len()).filter(move |&other| self.store(other) == self.store(site))
+    }
+
+    fn check_granted(&self, site: SiteId, url: &str, write: bool) -> Result<(), String> {
+        location::check_url(url)?;
+        let (center, namespace) = (&self.problem.sites[site].name, &self.problem.namespace);
+        let writable = (self.centers[site].spec.storage.grants.iter())
+            .filter(|grant| grant.namespaces.contains(namespace) && location::contains(&grant.url, url))
+            .map(|grant| grant.writable)
+            .max();
+        match writable {
+            None => Err(format!("no grant of DataCenter {center} opens {url:?} to namespace {namespace}")),
+            Some(false) if write => {
+                Err(format!("the grant of DataCenter {center} for {url:?} is not writable"))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Whatever a grant says, other namespaces' prefixes and Stowage's own stay closed.
+    fn check_not_reserved(&self, site: SiteId, url: &str) -> Result<(), String> {
+        let root = |site: SiteId| self.centers[site].spec.storage.url.as_str();
+        // Where one site's prefix lies within another's, the inner one rules.
+        let innermost = (self.sharing_a_store(site).filter(|&other| location::contains(root(other), url)))
+            .max_by_key(|&other| root(other).trim_end_matches('/').len());
+        let holds_a_root = self.sharing_a_store(site).any(|other| location::contains(url, root(other)));
+        match innermost.map(|owner| self.home(owner)) {
+            home if holds_a_root || home.as_ref().is_some_and(|home| !location::contains(home, url)) => {
+                Err(format!("{url:?} leaves the namespace: it overlaps the prefixes of other namespaces"))
+            }
+            Some(home) if location::overlaps(&location::join(&home, OWN_DIRECTORY), url) => {
+                Err(format!("{url:?} overlaps Stowage's own prefix, {home}/{OWN_DIRECTORY}/"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// In order of segments, a prefix comes just before all that lies under it, so one pass finds overlaps.
+    fn check_overlaps(&self) -> Result<(), Invalid> {
+        let datasets = &self.problem.datasets;
+        let places = datasets.iter().enumerate().filter_map(|(id, data)| {
+            let endpoint = data.source.as_ref().or(data.destination.as_ref())?;
+            Some((self.store(endpoint.site), endpoint.url.as_deref()?.trim_end_matches('/'), id))
+        });
+        let mut outermost = None;
+        for (store, url, id) in
+            places.sorted_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.split('/').cmp(b.1.split('/'))))
+        {
+            let Some((_, _, outer)) =
+                outermost.filter(|&(at, prefix, _)| at == store && location::contains(prefix, url))
+            else {
+                outermost = Some((store, url, id));
+                continue;
+            };
+            let (written, other) = if datasets[id].destination.is_some() { (id, outer) } else { (outer, id) };
+            if datasets[written].destination.is_some() {
+                let kind = if datasets[other].source.is_some() { "source" } else { "destination" };
+                let cause =
+                    format!("it overlaps the {kind} of dataset {:?}, at {url:?}", datasets[other].name);
+                return Err(self.invalid(written, "destination", cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn matching(&self, residency: &Residency) -> SiteSet {
+        SiteSet::from_fn(self.centers.len(), |site| {
+            let labels = self.centers[site].labels();
+            self.open.contains(site)
+                && residency.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        })
+    }
+
+    fn stated(&self, dataset: DatasetId) -> Option<SiteSet> {
+        Some(self.matching(self.spec.datasets.get(dataset)?.residency.as_ref()?))
+    }
+
+    /// The residency of an input: its own, and that of every grant that it touches.
+    fn residency_of_input(&self, dataset: DatasetId) -> SiteSet {
+        let stated = self.stated(dataset).unwrap_or_else(|| self.open.clone());
+        let Some(Endpoint { site, url: Some(url), .. }) = &self.problem.datasets[dataset].source else {
+            return stated;
+        };
+        (self.sharing_a_store(*site).flat_map(|site| &self.centers[site].spec.storage.grants))
+            .filter(|grant| location::overlaps(&grant.url, url))
+            .filter_map(|grant| grant.residency.as_ref())
+            .fold(stated, |sites, residency| sites.intersection(&self.matching(residency)))
+    }
+
+    fn restrict_datasets(&mut self) -> Result<(), Invalid> {
+        let problem = &*self.problem;
+        let mut residency = (0..problem.datasets.len()).map(|id| self.residency_of_input(id)).collect_vec();
+        for task in problem.order.iter().map(|&task| &problem.tasks[task]) {
+            let inherited = task
+                .inputs
+                .iter()
+                .fold(self.open.clone(), |sites, &input| sites.intersection(&residency[input]));
+            for &output in &task.outputs {
+                if self.spec.datasets.get(output).is_none_or(|entry| entry.residency.is_none()) {
+                    residency[output] = inherited.clone();
+                }
+            }
+        }
+        for (id, mut sites) in residency.into_iter().enumerate() {
+            let data = &self.problem.datasets[id];
+            let home = data.source_site().or(data.destination_site());
+            if let Some(home) = home.filter(|&home| !sites.contains(home)) {
+                let (field, rule) = match data.source {
+                    Some(_) => ("source", "its residency"),
+                    None => ("destination", "its residency, stated or inherited from its task's inputs,"),
+                };
+                let (allowed, home) = (self.problem.site_names(&sites), &self.problem.sites[home].name);
+                return Err(self.invalid(id, field, format!("{rule} allows {allowed}, and not {home}")));
+            }
+            if self.spec.datasets.get(id).is_some_and(|entry| entry.pinned) {
+                let homeless =
+                    || self.invalid(id, "pinned", "needs a source or a destination to be pinned to".into());
+                let home = home.ok_or_else(homeless)?;
+                sites = SiteSet::from_fn(self.centers.len(), |site| site == home);
+            }
+            self.problem.datasets[id].sites = sites;
+        }
+        Ok(())
+    }
+
+    fn restrict_task(&mut self, id: TaskId) -> Result<(), Invalid> {
+        let problem = &*self.problem;
+        let task = &problem.tasks[id];
+        let invalid = |field, cause: String| Err(self.subject.entry("tasks", &task.name, field, cause));
+        if self.open.is_empty() {
+            return invalid(
+                "resources",
+                format!("it fits no pool: no DataCenter is open to namespace {}", problem.namespace),
+            );
+        }
+        let mut sites = self.open.clone();
+        let mut limits = Vec::new();
+        for data in task.datasets().map(|dataset| &problem.datasets[dataset]) {
+            if !sites.is_subset(&data.sites) {
+                sites = sites.intersection(&data.sites);
+                limits.push(format!("{:?} may be in {}", data.name, problem.site_names(&data.sites)));
+            }
+        }
+        let limits = limits.join("; ");
+        if sites.is_empty() {
+            return invalid(
+                "inputs",
+                format!("pins or residency conflict, so that no DataCenter may hold all its data: {limits}"),
+            );
+        }
+        let pools = || sites.iter().flat_map(|site| &problem.pools[problem.sites[site].pools.clone()]);
+        if !pools().any(|pool| pool.fits(task, 0)) {
+            let size = |cpu, memory| {
+                format!("{} CPUs and {} of memory", Quantity::from_millis(cpu), Quantity::from_bytes(memory))
+            };
+            let offer = match pools().max_by_key(|pool| (pool.cpu.min(task.cpu), pool.memory)) {
+                Some(pool) => format!(
+                    "the nearest, {} in {}, has {}",
+                    pool.name,
+                    problem.sites[pool.site].name,
+                    size(pool.cpu, pool.memory)
+                ),
+                None => format!("there is none in {}", problem.site_names(&sites)),
+            };
+            let why = if limits.is_empty() { limits } else { format!(" (by pins and residency, {limits})") };
+            return invalid(
+                "resources",
+                format!("it fits no pool: it needs {}, and {offer}{why}", size(task.cpu, task.memory)),
+            );
+        }
+        self.problem.tasks[id].sites = sites;
+        Ok(())
+    }
+}

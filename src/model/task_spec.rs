@@ -1,0 +1,75 @@
+//! Checks of the fields of one task that involve no other task or dataset.
+
+use itertools::Itertools;
+
+use super::Invalid;
+use super::invalid::Subject;
+use crate::api::{self, EnvVar, Quantity};
+
+/// The longest name of a task or dataset, in characters.
+pub(super) const LONGEST_NAME: usize = 253;
+const MOST_RETRIES: u32 = 100;
+
+/// The thousandths of a CPU that are set aside for `task`.
+pub(super) fn cpu_request(task: &api::Task) -> u64 {
+    let (request, limit) = (task.resources.requests.cpu, task.resources.limits.cpu);
+    // Kubernetes rounds a request up to a thousandth.
+    let millis = |cpu: Quantity| cpu.millis().max(u64::from(cpu.value() > 0.0));
+    request.map(millis).unwrap_or(limit.map_or(1000, |limit| millis(limit).min(1000)))
+}
+
+pub(super) fn check(subject: &Subject, task: &api::Task) -> Result<(), Invalid> {
+    let invalid = |field: &str, cause: String| Err(subject.entry("tasks", &task.name, field, cause));
+    if !(1..=LONGEST_NAME).contains(&task.name.chars().count()) {
+        return invalid("name", format!("must have 1 to {LONGEST_NAME} characters"));
+    }
+    let (requests, limits) = (task.resources.requests, task.resources.limits);
+    for (resource, request, limit) in
+        [("cpu", requests.cpu, limits.cpu), ("memory", requests.memory, limits.memory)]
+    {
+        if let Some((request, limit)) = request.zip(limit).filter(|(request, limit)| limit < request) {
+            return invalid(
+                &format!("resources.limits.{resource}"),
+                format!("{limit} is below the request of {request}"),
+            );
+        }
+    }
+    if task.retries > MOST_RETRIES {
+        return invalid("retries", format!("{} is more than {MOST_RETRIES}", task.retries));
+    }
+    if task.timeout.is_some_and(|timeout| timeout.seconds() == 0.0) {
+        return invalid("timeout", "must be longer than 0s".into());
+    }
+    if task.working_dir.as_ref().is_some_and(|path| !path.starts_with('/') || path.contains('\0')) {
+        return invalid("workingDir", "must be an absolute path".into());
+    }
+    for (field, words) in [("command", &task.command), ("args", &task.args)] {
+        if words.iter().any(|word| word.contains('\0')) {
+            return invalid(field, "a NUL character cannot be passed to a program".into());
+        }
+    }
+    if let Some(name) = task.env.iter().map(|variable| &variable.name).duplicates().next() {
+        return invalid("env", format!("{name:?} appears twice"));
+    }
+    task.env.iter().try_for_each(|variable| match variable_fault(variable) {
+        Some(cause) => invalid(&format!("env[{:?}]", variable.name), cause.into()),
+        None => Ok(()),
+    })
+}
+
+fn variable_fault(variable: &EnvVar) -> Option<&'static str> {
+    if variable.name.is_empty() || variable.name.chars().any(|c| c == '=' || !(' '..='~').contains(&c)) {
+        return Some("a name is printable ASCII without \"=\"");
+    }
+    if variable.value.as_ref().is_some_and(|value| value.contains('\0')) {
+        return Some("a NUL character cannot be passed to a program");
+    }
+    let from = variable.value_from.as_ref()?;
+    match (&variable.value, &from.secret_key_ref, &from.config_map_key_ref) {
+        (Some(_), ..) => Some("set value or valueFrom, not both"),
+        (_, Some(key), None) | (_, None, Some(key)) => {
+            (key.name.is_empty() || key.key.is_empty()).then_some("valueFrom needs a name and a key")
+        }
+        _ => Some("valueFrom needs exactly one of secretKeyRef and configMapKeyRef"),
+    }
+}
