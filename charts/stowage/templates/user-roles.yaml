@@ -1,0 +1,38 @@
+{{- /* Roles for people. Nothing here binds them. */}}
+{{- if .Values.hub.enabled }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-tenant
+  labels: {{- include "stowage.labels" (list $ "roles") | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: {{ .Values.roles.aggregate | quote }}
+rules:
+  - apiGroups: [stowage.dev]
+    resources: [workflows]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stowage-viewer
+  labels: {{- include "stowage.labels" (list $ "roles") | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: {{ .Values.roles.aggregate | quote }}
+rules:
+  - apiGroups: [stowage.dev]
+    resources: [workflows]
+    verbs: [get, list, watch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "stowage.clusterMetadata" (list $ "roles" "site-viewer") }}
+rules:
+  - apiGroups: [stowage.dev]
+    resources: [cloudproviders, datacenters]
+    verbs: [get, list, watch]
+{{- end }}
