@@ -1,0 +1,62 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.ONESHELL:
+.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e
+
+SANDBOX := deploy/sandbox/sandbox
+BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
+# Names a static binary to load into the sandbox, in place of building one.
+BINARY ?= $(BUILT)
+BUILD := $(if $(filter $(BUILT),$(BINARY)),binary)
+WITH_TOOLS := tools=$$($(SANDBOX) tools); export PATH="$$tools:$$PATH"
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+# The runner is copied into users' containers, so it can rely on no C library. Only the last link differs from a
+# plain release build, so the dependencies are built once.
+binary: ## Build the static binary
+	@command -v cargo >/dev/null || { echo "please install Rust: https://rustup.rs" >&2; exit 1; }
+	cargo rustc --locked --release --bin stowage -- -C target-feature=+crt-static
+
+crds: binary ## Regenerate crds/ and the chart's copy
+	@for directory in crds charts/stowage/files/crds; do "$(BUILT)" crds --out $$directory; done
+
+sandbox-up: ## Start three clusters with Stowage in them, or upgrade those that run
+	@$(SANDBOX) tools >/dev/null
+	$(if $(BUILD),$(MAKE) --no-print-directory binary)
+	$(SANDBOX) up "$(BINARY)"
+
+sandbox-reload: $(BUILD) ## Load a new binary and chart into the sandbox; ONLY=hub or ONLY=agent narrows it
+	@$(SANDBOX) reload "$(BINARY)" $(ONLY)
+
+sandbox-down: ## Stop the sandbox and delete its state
+	@$(SANDBOX) down
+
+demo: sandbox-up ## Call variants across the three clusters, and check the result
+	@. "$${STOWAGE_SANDBOX:-.sandbox}/env"
+	examples/variant-calling/demo.sh
+
+test: ## Run every check, with a sandbox of its own
+	@$(MAKE) --no-print-directory -j1 lint test-local test-e2e
+
+lint: ## Check format and lints
+	@$(WITH_TOOLS)
+	cargo fmt --check
+	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find deploy examples -name '*.sh')
+	helm lint --quiet --strict --kube-version 1.34.0 charts/stowage
+	promtool check config deploy/sandbox/prometheus/prometheus.yml >/dev/null
+	cargo clippy --locked --release --all-targets -- --deny warnings
+
+test-local: ## Run the tests that need no cluster
+	@$(WITH_TOOLS)
+	cargo test --locked --release --no-fail-fast
+
+test-e2e: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
+test-e2e: ## Run the end-to-end tests in a sandbox of their own; FILTER selects some
+	@cargo test --locked --release --test e2e --no-run
+	$(SANDBOX) down
+	trap '$(SANDBOX) down' EXIT
+	$(MAKE) --no-print-directory sandbox-up
+	. "$$STOWAGE_SANDBOX/env"
+	cargo test --locked --release --test e2e -- $(FILTER) || { $(SANDBOX) logs; exit 1; }

@@ -1,0 +1,4 @@
+namespace: monitoring
+resources: [server.yaml]
+configMapGenerator:
+  - {name: prometheus, files: [prometheus.yml]}

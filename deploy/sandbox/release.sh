@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Stowage itself in the sandbox: the image, a Helm release in each cluster, Prometheus and the DataCenters.
+
+IMAGE=localhost/stowage
+
+upgrade_release() {
+    local hub=false
+    [ "$1" != "$HUB" ] || hub=true
+    helm upgrade --install stowage "$REPO/charts/stowage" --kube-context "$1" --namespace stowage \
+        --force-conflicts --history-max 2 --set "hub.enabled=$hub,image.repository=$IMAGE" \
+        --set-string "hub.imageTag=$(<"$STATE/hub.tag"),agent.imageTag=$(<"$STATE/agent.tag")" >/dev/null
+    kubectl --context "$1" --namespace stowage rollout status deployment --selector "$ROLLED" --timeout 120s \
+        >/dev/null || die "Stowage did not start in $1:$(echo && site_logs "$1")"
+    images "$1" list --quiet "name~=^$IMAGE:" |
+        { grep -vF -f "$STATE/hub.tag" -f "$STATE/agent.tag" || true; } |
+        while read -r unused; do forget_image "$1" "$unused"; done
+}
+
+# The kubelet's runtime also lists an image under its id, which would keep the layers.
+forget_image() {
+    local digest names
+    digest=$(images "$1" list "name==$2" | awk 'NR == 2 {print $3}')
+    mapfile -t names < <(images "$1" list --quiet "target.digest==$digest")
+    images "$1" remove "${names[@]}" >/dev/null
+}
+
+# reload BINARY [hub|agent]: into both, unless one is named.
+reload() (
+    local binary=${1:?name a binary} part=${2:-} tag targets=("${SITES[@]}")
+    [[ $part =~ ^(hub|agent|)$ ]] || die "cannot reload '$part': choose hub or agent"
+    [ -x "$binary" ] || die "$binary is not a program"
+    [[ $(ldd "$binary" 2>&1) != *"=>"* ]] || die "$binary is not linked statically: build it with make binary"
+    exec 9>"$STATE/reload.lock"
+    flock 9
+
+    [ -e "$STATE/hub.tag" ] || part=
+    [ "$part" != hub ] || targets=("$HUB")
+    tag=$(openssl dgst -sha256 -r "$binary" | cut -c-12)
+    say "loading $IMAGE:$tag into ${targets[*]}"
+    INTO=${targets[*]} load_stowage_image "$IMAGE:$tag" "$binary"
+    [ "$part" = agent ] || { echo "$tag" >"$STATE/hub.tag" && install "$binary" "$STATE/bin/stowage"; }
+    [ "$part" = hub ] || echo "$tag" >"$STATE/agent.tag"
+    ROLLED="app.kubernetes.io/component in (${part:-hub,agent})" for_each upgrade_release "${targets[@]}"
+)
+
+install_prometheus() {
+    kubectl apply --kustomize "$HERE/prometheus" >/dev/null
+}
+
+join_sites() {
+    local site context
+    kubectl apply --filename "$REPO/examples/sites/providers.yaml" >/dev/null
+    for site in "${SITES[@]}"; do
+        context=(--context "$site")
+        [ "$site" != "$HUB" ] || context=()
+        stowage join --filename "$REPO/examples/sites/$site.yaml" --storage-endpoint "$(store_endpoint "$site")" \
+            "${context[@]}" >/dev/null
+    done
+}
+
+await_ready() {
+    kubectl wait --for condition=Ready "${SITES[@]/#/datacenter/}" --timeout 120s >/dev/null ||
+        die "the DataCenters are not Ready:$(echo && kubectl get datacenters)"
+    retry 120 curl -fsS "$PROMETHEUS_URL/-/ready"
+}
+
+site_logs() {
+    echo "== $1"
+    kubectl --context "$1" get pods --all-namespaces
+    kubectl --context "$1" --namespace stowage logs --selector app.kubernetes.io/name=stowage --prefix --tail 100
+}
