@@ -103,6 +103,10 @@ pub struct Offer {
 /// What a batch has done so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(oldSelf.sequence) || (has(self.sequence) && self.sequence >= oldSelf.sequence)",
+    "message": "this report is older than the one in force",
+}]))]
 pub struct Report {
     /// The generation of the spec whose orders are in force.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -110,6 +114,9 @@ pub struct Report {
     /// Grows with every report on this batch, across restarts of the agent too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sequence: u64,
+    /// When the report was made, in Unix milliseconds on the agent's clock. `usage` is counted up to then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reported_at: i64,
     /// Every item is done, failed or revoked, the batch has no pod, and what was released is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settled: bool,
