@@ -4,8 +4,14 @@
 //! `storage ← agent, worker`, with `cli` on top. `model`, `planner` and `run` are pure: they have no
 //! client, no clock and no unseeded randomness.
 
+#[cfg(feature = "cluster")]
+pub mod agent;
 pub mod api;
 pub mod cli;
 pub mod formats;
 pub mod model;
 pub mod planner;
+#[cfg(feature = "cluster")]
+pub mod service;
+#[cfg(feature = "cluster")]
+pub mod storage;

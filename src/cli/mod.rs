@@ -1,5 +1,7 @@
 //! The command line: one file for each subcommand.
 
+#[cfg(feature = "cluster")]
+mod agent;
 mod crds;
 mod emit;
 mod generate;
@@ -21,6 +23,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "cluster")]
+    Agent(agent::Args),
     Crds(crds::Args),
     Generate(generate::Args),
     Import(import::Args),
@@ -29,6 +33,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            #[cfg(feature = "cluster")]
+            Self::Agent(args) => args.run(),
             Self::Crds(args) => args.run(),
             Self::Generate(args) => args.run(),
             Self::Import(args) => args.run(),

@@ -1,0 +1,93 @@
+//! A run's journal at one site: pages numbered from 0, each created by a conditional put.
+//!
+//! Only one writer can create a page. An agent starts by writing one, so an older agent finds its next
+//! number taken, and stops.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::PutMode;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Record;
+use super::{Error, Location, Result, Store, codec, persist};
+
+const PARALLEL_READS: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct Page<R> {
+    /// Tells a writer's own page, whose answer was lost, from another's.
+    writer: u64,
+    records: R,
+}
+
+pub(super) struct Journal {
+    prefix: Location,
+    writer: u64,
+    next: u64,
+}
+
+impl Journal {
+    /// Replays every page into `apply`, and takes the journal over.
+    pub async fn open(
+        store: &Store,
+        prefix: Location,
+        obstacle: &impl Fn(Option<&Error>),
+        mut apply: impl FnMut(Record),
+    ) -> Result<Self> {
+        let mut journal = Self { prefix, writer: rand::random(), next: 0 };
+        loop {
+            let end = persist(obstacle, || journal.length(store)).await?;
+            let reader = &journal;
+            let mut pages = stream::iter(reader.next..end)
+                .map(|number| persist(obstacle, move || reader.read(store, number)))
+                .buffered(PARALLEL_READS);
+            while let Some(page) = pages.try_next().await? {
+                page.records.into_iter().for_each(&mut apply);
+            }
+            drop(pages);
+            journal.next = end;
+            match journal.append(store, &[], obstacle).await {
+                Err(Error::Fenced) => continue,
+                outcome => return outcome.map(|()| journal),
+            }
+        }
+    }
+
+    pub async fn append(
+        &mut self,
+        store: &Store,
+        records: &[Record],
+        obstacle: &impl Fn(Option<&Error>),
+    ) -> Result<()> {
+        let bytes = codec::encode(&Page { writer: self.writer, records })?;
+        let at = self.page(self.next)?;
+        persist(obstacle, || async {
+            match store.put_with(&at, bytes.clone().into(), PutMode::Create.into()).await {
+                Err(Error::Taken(_)) if self.read(store, self.next).await?.writer == self.writer => Ok(()),
+                Err(Error::Taken(_)) => Err(Error::Fenced),
+                outcome => outcome,
+            }
+        })
+        .await?;
+        self.next += 1;
+        Ok(())
+    }
+
+    async fn length(&self, store: &Store) -> Result<u64> {
+        let longer = |length: u64, object: object_store::ObjectMeta| async move {
+            let number = self.prefix.relative(&object.location).parse::<u64>();
+            Ok(number.map_or(length, |number| length.max(number.saturating_add(1))))
+        };
+        store.list(&self.prefix).await?.try_fold(self.next, longer).await
+    }
+
+    /// A page that is missing or damaged is waited for: to skip it could repeat or lose a commit.
+    async fn read(&self, store: &Store, number: u64) -> Result<Page<Vec<Record>>> {
+        let at = self.page(number)?;
+        let bytes = store.get(&at).await?.ok_or_else(|| Error::Unavailable(format!("{at} is missing")))?;
+        codec::decode(&bytes, &at.to_string()).map_err(|error| Error::Unavailable(error.to_string()))
+    }
+
+    fn page(&self, number: u64) -> Result<Location> {
+        self.prefix.join(format_args!("{number:012}"))
+    }
+}
