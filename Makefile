@@ -43,10 +43,11 @@ test: ## Run every check, with a sandbox of its own
 lint: ## Check format and lints
 	@$(WITH_TOOLS)
 	cargo fmt --check
-	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find deploy examples -name '*.sh')
+	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find $(wildcard benches deploy examples tests) -name '*.sh')
 	helm lint --quiet --strict --kube-version 1.34.0 charts/stowage
 	promtool check config deploy/sandbox/prometheus/prometheus.yml >/dev/null
 	cargo clippy --locked --release --all-targets -- --deny warnings
+	cargo clippy --locked --release --test e2e -- --deny warnings
 
 test-local: ## Run the tests that need no cluster
 	@$(WITH_TOOLS)

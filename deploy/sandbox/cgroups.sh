@@ -50,11 +50,11 @@ create_v2() {
     delegate_controllers "$root"
 }
 
-is_cgroup_v2() { [ -e /sys/fs/cgroup/cgroup.controllers ]; }
+cgroup_type() { stat --file-system --format %T /sys/fs/cgroup; }
 
 # create_cgroups NAME
 create_cgroups() {
-    if is_cgroup_v2; then create_v2 "$1"; else create_v1 "$1"; fi
+    if [ "$(cgroup_type)" = cgroup2fs ]; then create_v2 "$1"; else create_v1 "$1"; fi
 }
 
 # enter_cgroup PATH: moves this shell to a cgroup below the sandbox's.

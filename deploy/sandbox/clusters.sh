@@ -79,7 +79,7 @@ await_site() {
 }
 
 is_running() {
-    [ -e "$STATE/started" ] && grep -qs stowage-sandbox "/proc/$(<"$STATE/$HUB.pid")/cgroup"
+    [ -e "$STATE/started" ] && is_ours "$STATE/$HUB.pid"
 }
 
 stop_clusters() {

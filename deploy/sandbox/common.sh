@@ -47,6 +47,9 @@ subnet() { echo "10.231.$(<"$STATE/slot")"; }
 site_address() { echo "$(subnet).$(site_number "$1")"; }
 store_endpoint() { echo "http://$(site_address "$1"):9000"; }
 
+# is_ours FILE: whether the process id in it is still this sandbox's. After a reboot it may be anyone's.
+is_ours() { grep -qsF "/$(basename "$(head -1 "$STATE/cgroups")")/" "/proc/$(<"$1")/cgroup"; }
+
 # as_root COMMAND...: a command of host.sh, which holds all that needs root.
 as_root() {
     local sudo=()

@@ -8,6 +8,7 @@ set -euo pipefail
 # shellcheck source=deploy/sandbox/cgroups.sh
 . "$HERE/cgroups.sh"
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+umask 022
 
 # spawn GROUP COMMAND...: as a daemon in that cgroup, with a clean environment. Sets $!.
 spawn() {
@@ -24,7 +25,10 @@ new_network() {
     retry 10 grep -qx sleep "/proc/$!/comm"
 }
 
-in_network() { nsenter --target "$(<"$STATE/$1.netns")" --net "${@:2}"; }
+in_network() {
+    is_ours "$STATE/$1.netns" || die "the sandbox is not running: run make sandbox-up"
+    nsenter --target "$(<"$STATE/$1.netns")" --net "${@:2}"
+}
 
 # Creating the interface is the claim, so sandboxes that start together get different slots.
 claim_slot() {
@@ -43,7 +47,7 @@ claim_slot() {
 
 up() {
     local site
-    create_cgroups "stowage-sandbox-$$"
+    create_cgroups "stowage-sandbox-$(openssl rand -hex 4)"
     new_network wan
     claim_slot
     in_network wan ip link add name bridge up type bridge
@@ -70,18 +74,15 @@ boot() {
 # enter SITE COMMAND...: in the node's namespaces, with its programs.
 enter() {
     local parent init
+    is_ours "$STATE/$1.pid" || die "$1 is not running: run make sandbox-up"
     parent=$(<"$STATE/$1.pid")
     init=$(<"/proc/$parent/task/$parent/children")
     exec nsenter --target "${init% }" --mount --net --pid --uts env PATH="/run/sandbox/tools/sbin:$PATH" "${@:2}"
 }
 
 down() {
-    local interface=
-    # The slot may have passed to another sandbox if this one is already dead.
-    if [ -e "$STATE/slot" ] && [ -d "$(head -1 "$STATE/cgroups")/network" ]; then
-        interface=$(in_network wan ip -o link show host 2>/dev/null) || true
-    fi
-    [ -z "$interface" ] || in_network wan ip link delete host
+    # The kernel would remove the interface too, but only some time after the last process.
+    if [ -e "$STATE/slot" ] && is_ours "$STATE/wan.netns"; then in_network wan ip link delete host || true; fi
     remove_cgroups
     rm -rf --one-file-system "$STATE"
 }

@@ -37,12 +37,12 @@ images() { as_root enter "$1" ctr --namespace k8s.io images "${@:2}"; }
 
 # load_image NAME CONFIG ROOT...: into the sites of $INTO, or else all.
 load_image() (
-    local archive site sites
+    local archive site targets
     archive=$(mktemp)
     trap 'rm "$archive"' EXIT
     oci_archive "$@" >"$archive"
-    read -ra sites <<<"${INTO:-${SITES[*]}}"
-    for site in "${sites[@]}"; do images "$site" import - <"$archive" >/dev/null; done
+    read -ra targets <<<"${INTO:-${SITES[*]}}"
+    for site in "${targets[@]}"; do images "$site" import - <"$archive" >/dev/null; done
 )
 
 # new_root NAME: prints an empty directory in which to lay out an image.

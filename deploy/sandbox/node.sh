@@ -43,16 +43,15 @@ protect_kernel() {
     done
 }
 
-# Mounted again, our part of the cgroup tree appears as the root.
+# mount_cgroups TYPE: mounted again, our part of the cgroup tree appears as the root.
 mount_cgroups() {
     local controller dir
-    if is_cgroup_v2; then
-        mount -t sysfs -o ro sysfs /sys
+    mount -t sysfs -o ro sysfs /sys
+    if [ "$1" = cgroup2fs ]; then
         mount -t cgroup2 cgroup2 /sys/fs/cgroup
         delegate_controllers /sys/fs/cgroup
         return
     fi
-    mount -t sysfs -o ro sysfs /sys
     mount -t tmpfs tmpfs /sys/fs/cgroup
     while IFS=: read -r _ controller _; do
         [ -n "$controller" ] || continue
@@ -154,7 +153,7 @@ run() {
 hostname "$SITE"
 mount_directories
 protect_kernel
-mount_cgroups
+mount_cgroups "$(cgroup_type)"
 fake_hardware
 mount --make-rshared / # only among our own mounts: unshare has cut them off from the host's
 configure_network

@@ -7,6 +7,8 @@ mod emit;
 mod generate;
 mod import;
 pub mod input;
+#[cfg(feature = "cluster")]
+mod join;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -28,6 +30,8 @@ enum Command {
     Crds(crds::Args),
     Generate(generate::Args),
     Import(import::Args),
+    #[cfg(feature = "cluster")]
+    Join(Box<join::Args>),
 }
 
 impl Command {
@@ -38,6 +42,8 @@ impl Command {
             Self::Crds(args) => args.run(),
             Self::Generate(args) => args.run(),
             Self::Import(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Join(args) => args.run(),
         }
     }
 }

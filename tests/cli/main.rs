@@ -1,6 +1,7 @@
 //! The commands that need no cluster, through the real binary.
 
 mod generate;
+mod generated;
 mod import;
 
 use std::io::{Seek, Write};

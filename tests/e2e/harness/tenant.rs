@@ -1,0 +1,166 @@
+//! A test's own namespace, with its Workflows and its objects in the stores.
+
+use std::any::Any;
+use std::sync::{PoisonError, RwLock};
+use std::{env, thread};
+
+use serde_json::{Value, json};
+use stowage::api::{API_VERSION, Phase, WorkflowStatus, labels};
+
+use super::{Cmd, HUB, SITES, eventually, kubectl, prometheus, rclone, wait_until};
+
+/// Shared by the tests that keep to their namespaces, and held alone by one that disturbs the sandbox.
+static SANDBOX: RwLock<()> = RwLock::new(());
+
+/// A fresh hub namespace. It is deleted with this value, unless `KEEP` is set in the environment.
+pub struct Tenant {
+    pub namespace: String,
+    _turn: Box<dyn Any>,
+}
+
+impl Tenant {
+    /// For a test that runs beside others. A second tenant in one test comes from [`Self::neighbour`].
+    pub fn new(name: &str) -> Self {
+        Self::create(name, Box::new(SANDBOX.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// For a test that restarts, cuts off or reconfigures something that all tests use.
+    pub fn exclusive(name: &str) -> Self {
+        Self::create(name, Box::new(SANDBOX.write().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    pub fn neighbour(&self, name: &str) -> Self {
+        Self::create(name, Box::new(()))
+    }
+
+    fn create(name: &str, turn: Box<dyn Any>) -> Self {
+        let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": format!("{name}-")}});
+        let create = kubectl(HUB, "create --filename - --output jsonpath={.metadata.name}");
+        Self { namespace: create.stdin(manifest.to_string()).text(), _turn: turn }
+    }
+
+    /// `kubectl` on the hub, in this namespace.
+    pub fn kubectl(&self, arguments: &str) -> Cmd {
+        kubectl(HUB, &format!("--namespace {} {arguments}", self.namespace))
+    }
+
+    /// `kubectl` in the namespace where a site runs this tenant's work.
+    pub fn member(&self, site: &str, arguments: &str) -> Cmd {
+        kubectl(site, &format!("--namespace {} {arguments}", labels::member_namespace(&self.namespace)))
+    }
+
+    /// Creates or updates a Workflow, from its spec in YAML or JSON. The text may be indented.
+    #[track_caller]
+    pub fn apply(&self, name: &str, spec: &str) -> Run<'_> {
+        let spec: Value = serde_saphyr::from_str(spec).unwrap();
+        let manifest =
+            json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": {"name": name}, "spec": spec});
+        self.kubectl("apply --server-side --filename -").stdin(manifest.to_string()).text();
+        self.run(name)
+    }
+
+    /// A Workflow that exists.
+    pub fn run(&self, name: &str) -> Run<'_> {
+        Run { tenant: self, name: name.to_owned() }
+    }
+
+    /// Writes an object where a source's `path` finds it.
+    #[track_caller]
+    pub fn put(&self, site: &str, path: &str, bytes: impl AsRef<[u8]>) {
+        rclone("rcat").arg(self.remote(site, path)).stdin(bytes).text();
+    }
+
+    /// Reads an object where a destination's `path` puts it.
+    #[track_caller]
+    pub fn get(&self, site: &str, path: &str) -> Vec<u8> {
+        assert!(self.objects(site).iter().any(|object| object == path), "{site} has no object {path}");
+        rclone("cat").arg(self.remote(site, path)).bytes()
+    }
+
+    /// The paths of all objects under `<storage.url>/<namespace>/`, sorted.
+    #[track_caller]
+    pub fn objects(&self, site: &str) -> Vec<String> {
+        let listing = rclone("lsf --recursive --files-only").arg(self.remote(site, "")).text();
+        itertools::sorted(listing.lines().map(str::to_owned)).collect()
+    }
+
+    fn remote(&self, site: &str, path: &str) -> String {
+        format!("{site}:{}/{path}", self.namespace)
+    }
+
+    /// The sites at which a container of this tenant has started, by their kubelets' Events.
+    pub fn sites_with_pods(&self) -> Vec<&'static str> {
+        let started = "get events --field-selector involvedObject.kind=Pod,reason=Started";
+        SITES.into_iter().filter(|site| !self.member(site, started).items().is_empty()).collect()
+    }
+
+    /// Waits until Prometheus's total for this tenant is `total`.
+    #[track_caller]
+    pub fn await_cost_metric(&self, total: f64) {
+        let query = format!("stowage_cost_total{{tenant=\"{}\"}}", self.namespace);
+        let agrees = |metric: f64| (metric - total).abs() <= 1e-9 + total * 1e-6;
+        wait_until(&format!("{query} to reach {total}"), || prometheus(&query).is_some_and(agrees));
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let hub = self.kubectl("get workflows,events --output wide");
+            let members =
+                SITES.map(|site| self.member(site, "get taskbindings,datasetreplicas,pods --output wide"));
+            for listing in [hub].into_iter().chain(members).filter_map(|command| command.outcome().ok()) {
+                eprintln!("{}", String::from_utf8_lossy(&listing));
+            }
+        }
+        if env::var_os("KEEP").is_none() {
+            kubectl(HUB, "delete namespace --wait=false").arg(&self.namespace).outcome().ok();
+        }
+    }
+}
+
+/// One Workflow of a tenant.
+pub struct Run<'a> {
+    tenant: &'a Tenant,
+    pub name: String,
+}
+
+impl Run<'_> {
+    /// `kubectl VERB workflow NAME ARGUMENTS`.
+    pub fn kubectl(&self, verb: &str, arguments: &str) -> Cmd {
+        self.tenant.kubectl(&format!("{verb} workflows.stowage.dev {} {arguments}", self.name))
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> WorkflowStatus {
+        let status = self.kubectl("get", "--output json").json()["status"].take();
+        serde_json::from_value::<Option<_>>(status).unwrap().unwrap_or_default()
+    }
+
+    /// The first status for which `condition` holds. Fails at once if the run ends without one.
+    #[track_caller]
+    pub fn wait(&self, what: &str, condition: impl Fn(&WorkflowStatus) -> bool) -> WorkflowStatus {
+        let status = eventually(&format!("{}: {what}", self.name), || {
+            Some(self.status())
+                .filter(|status| condition(status) || status.phase.is_some_and(Phase::is_final))
+        });
+        assert!(condition(&status), "{} ended without {what}: {status:#?}", self.name);
+        status
+    }
+
+    #[track_caller]
+    pub fn succeeded(&self) -> WorkflowStatus {
+        self.wait("success", |status| status.phase == Some(Phase::Succeeded))
+    }
+
+    #[track_caller]
+    pub fn failed(&self) -> WorkflowStatus {
+        self.wait("failure", |status| status.phase == Some(Phase::Failed))
+    }
+
+    /// Returns once the Workflow is gone, and so cleaned up.
+    #[track_caller]
+    pub fn delete(&self) {
+        self.kubectl("delete", "--timeout 240s").text();
+    }
+}

@@ -1,0 +1,12 @@
+//! Stowage as installed in the sandbox, through kubectl, Helm, S3 and Prometheus.
+//!
+//! `make test-e2e` starts a sandbox for these tests. To use one that is up:
+//! `. .sandbox/env; cargo test --release --test e2e`.
+
+pub mod harness;
+
+mod demo;
+mod install;
+mod join;
+mod rbac;
+mod schema;
