@@ -77,6 +77,7 @@ spec:
                           type: string
                         shape:
                           description: 1 for a steady rate of failure, and more if instances fail more often with age.
+                          exclusiveMinimum: true
                           format: double
                           maximum: 100.0
                           minimum: 0.01
@@ -103,6 +104,7 @@ spec:
                       type: number
                     speed:
                       description: A task takes its runtime divided by this. Defaults to 1.
+                      exclusiveMinimum: true
                       format: double
                       minimum: 1.0e-6
                       nullable: true

@@ -48,11 +48,11 @@ pub struct DataCenterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<Pool>,
     /// The speed of one copy, in Mbit/s. A link gets the lower of its two ends. Defaults to 1000.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bandwidth_mbps: Option<f64>,
     /// The speed of all copies together, each way, in Mbit/s. Unlimited if left out.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uplink_mbps: Option<f64>,
     /// Speeds and prices of copies to particular sites, in place of the defaults.
@@ -119,7 +119,7 @@ pub struct Storage {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Quantity>,
     /// The speed between the store and an instance, in Mbit/s. If left out, staging takes no time.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bandwidth_mbps: Option<f64>,
     /// The price of storing one GiB for a month, in place of the provider's.
@@ -180,7 +180,7 @@ pub struct Pool {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
     /// In place of the instance type's `speed`.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speed: Option<f64>,
     /// In place of the instance type's `pricePerHour`.
@@ -220,7 +220,7 @@ pub struct Link {
     #[schemars(length(min = 1, max = 253))]
     pub to: String,
     /// The speed of one copy, in Mbit/s.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bandwidth_mbps: Option<f64>,
     /// The whole price of one GiB.

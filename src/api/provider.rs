@@ -82,7 +82,7 @@ pub struct InstanceType {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
     /// A task takes its runtime divided by this. Defaults to 1.
-    #[schemars(range(min = 0.000001))]
+    #[schemars(range(min = 0.000001), extend("exclusiveMinimum" = true))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speed: Option<f64>,
     /// The price of one instance for an hour.
@@ -100,7 +100,7 @@ pub struct Failures {
     /// The age by which 63% of instances have failed.
     pub scale: Duration,
     /// 1 for a steady rate of failure, and more if instances fail more often with age.
-    #[schemars(range(min = 0.01, max = 100))]
+    #[schemars(range(min = 0.01, max = 100), extend("exclusiveMinimum" = true))]
     pub shape: f64,
 }
 

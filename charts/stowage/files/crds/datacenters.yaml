@@ -44,6 +44,7 @@ spec:
                 description: >-
                   The speed of one copy, in Mbit/s. A link gets the lower of its two ends.
                   Defaults to 1000.
+                exclusiveMinimum: true
                 format: double
                 minimum: 1.0e-6
                 nullable: true
@@ -80,6 +81,7 @@ spec:
                   properties:
                     bandwidthMbps:
                       description: The speed of one copy, in Mbit/s.
+                      exclusiveMinimum: true
                       format: double
                       minimum: 1.0e-6
                       nullable: true
@@ -138,6 +140,7 @@ spec:
                           type: string
                         shape:
                           description: 1 for a steady rate of failure, and more if instances fail more often with age.
+                          exclusiveMinimum: true
                           format: double
                           maximum: 100.0
                           minimum: 0.01
@@ -193,6 +196,7 @@ spec:
                       type: number
                     speed:
                       description: In place of the instance type's `speed`.
+                      exclusiveMinimum: true
                       format: double
                       minimum: 1.0e-6
                       nullable: true
@@ -259,6 +263,7 @@ spec:
                     description: >-
                       The speed between the store and an instance, in Mbit/s. If left out, staging
                       takes no time.
+                    exclusiveMinimum: true
                     format: double
                     minimum: 1.0e-6
                     nullable: true
@@ -354,6 +359,7 @@ spec:
                   rule: "!(has(self.secretRef) && has(self.workloadIdentity) && self.workloadIdentity)"
               uplinkMbps:
                 description: The speed of all copies together, each way, in Mbit/s. Unlimited if left out.
+                exclusiveMinimum: true
                 format: double
                 minimum: 1.0e-6
                 nullable: true

@@ -301,6 +301,12 @@ spec:
               progress:
                 description: Done items out of all, such as `3/10`.
                 type: string
+              reportedAt:
+                description: >-
+                  When the report was made, in Unix milliseconds on the agent's clock. `usage` is
+                  counted up to then.
+                format: int64
+                type: integer
               retries:
                 additionalProperties:
                   format: uint32
@@ -365,6 +371,9 @@ spec:
                     type: integer
                 type: object
             type: object
+            x-kubernetes-validations:
+            - message: this report is older than the one in force
+              rule: "!has(oldSelf.sequence) || (has(self.sequence) && self.sequence >= oldSelf.sequence)"
         required:
         - spec
         title: DatasetReplica
