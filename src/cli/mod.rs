@@ -9,6 +9,8 @@ mod import;
 pub mod input;
 #[cfg(feature = "cluster")]
 mod join;
+mod plan;
+pub mod planning;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -32,6 +34,7 @@ enum Command {
     Import(import::Args),
     #[cfg(feature = "cluster")]
     Join(Box<join::Args>),
+    Plan(plan::Args),
 }
 
 impl Command {
@@ -44,6 +47,7 @@ impl Command {
             Self::Import(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Join(args) => args.run(),
+            Self::Plan(args) => args.run(),
         }
     }
 }
