@@ -1,0 +1,136 @@
+//! Notices when a run has departed from its plan far enough to plan again, or to stop at its budget.
+
+use super::batch::Work;
+use super::progress::TaskState;
+use super::{Forecast, Run};
+use crate::api::{Duration, Objective};
+
+/// A forecast is made this many times in each cool-down.
+const LOOKS: f64 = 6.0;
+/// A run that keeps to its plan is looked at about this many times.
+const LOOKS_IN_A_PLAN: f64 = 50.0;
+/// The time kept in hand before the deadline, for each unit of scatter, as a share of the time that is left.
+const MARGIN: f64 = 0.75;
+const WIDEST_MARGIN: f64 = 0.3;
+/// A run that will use less than this share of the time that its plan took could be cheaper.
+const WELL_AHEAD: f64 = 0.6;
+/// Usage is reported about every ten seconds, and an order takes a moment to act.
+const REACTION_IN_POD_STARTS: f64 = 5.0;
+
+impl Run {
+    /// The newest forecast, while the run follows a plan.
+    pub fn forecast(&self) -> Option<Forecast> {
+        self.forecast.filter(|_| self.record.outcome.is_none())
+    }
+
+    pub(super) fn look_ahead(&mut self) {
+        let Some(adopted) = &self.record.plan else { return };
+        let (length, planned_end) = (adopted.plan.makespan - adopted.from, adopted.plan.makespan);
+        let interval = (self.policy.cool_down / LOOKS)
+            .max(length / LOOKS_IN_A_PLAN / LOOKS)
+            .min(2.0 * self.policy.cool_down);
+        if self.is_spent_out() && self.record.over_budget.is_none() {
+            self.stop_for_budget("the next seconds of work would pass it".into());
+        }
+        let due = self.forecast.map_or(0.0, |forecast| forecast.at + interval);
+        if self.progress.gap.is_some() || self.is_suspended() || !self.reached(due) {
+            return;
+        }
+        let forecast = self.project(&self.estimates());
+        self.forecast = Some(forecast);
+        self.reached(self.now + interval);
+
+        let goal = self.problem.goal;
+        let rested = self.now - self.planning.last >= self.policy.cool_down.max(length / LOOKS_IN_A_PLAN);
+        let over = goal.budget.filter(|&budget| forecast.cost > budget);
+        if let Some(budget) = over.filter(|_| rested || self.planning.for_budget != Some(self.record.epoch)) {
+            self.planning.for_budget = Some(self.record.epoch);
+            return self
+                .planning
+                .ask(format!("the run would cost {:.4}, above its budget of {budget}", forecast.cost));
+        }
+        if !rested || !self.progress.tasks.contains(&TaskState::Waiting) {
+            return;
+        }
+        if let Some(site) = self.draining_site() {
+            self.planning.ask(format!("DataCenter {site} is being drained"));
+        } else if !self.policy.adapt || forecast.finish - self.now < self.policy.cool_down {
+        } else if self.planning.cloud_changed {
+            self.planning.ask("prices, pools or links have changed");
+        } else if let Some(aim) = self.aim(forecast.scatter / 2.0) {
+            let finish = Duration::rounded(forecast.finish.round());
+            if forecast.finish > aim + 1e-3 * length {
+                self.planning.ask(format!(
+                    "at the measured speeds the run would end after {finish}, which threatens its deadline"
+                ));
+            } else if goal.minimize == Objective::Cost
+                && forecast.finish - self.now < WELL_AHEAD * (planned_end - self.now)
+                && self.planning.for_saving != Some(self.record.epoch)
+            {
+                self.planning.for_saving = Some(self.record.epoch);
+                self.planning.ask(format!(
+                    "at the measured speeds the run would end after {finish}, so it could be cheaper"
+                ));
+            }
+        }
+    }
+
+    /// The time by which to aim to end, so that runtimes with this scatter still keep the deadline.
+    pub(super) fn aim(&self, scatter: f64) -> Option<f64> {
+        let deadline = self.problem.goal.deadline?.seconds();
+        Some(deadline - (deadline - self.now).max(0.0) * (MARGIN * scatter).min(WIDEST_MARGIN))
+    }
+
+    pub(super) fn draining_site(&self) -> Option<&str> {
+        let mut drained = (self.record.batches.iter()).filter(|batch| {
+            batch.placement().is_some() && self.record.cloud.data_centers[batch.site].spec.drain
+        });
+        let batch = drained.find(|batch| batch.open().any(|(_, item)| !item.is_running()))?;
+        Some(&self.problem.sites[batch.site].name)
+    }
+
+    /// Whether what is under way would pass the budget before another order could stop it.
+    pub(super) fn is_spent_out(&self) -> bool {
+        let Some(budget) = self.problem.goal.budget else { return false };
+        let reaction = REACTION_IN_POD_STARTS * self.policy.pod_start;
+        let horizon = match self.forecast.filter(|_| !self.is_suspended()) {
+            Some(forecast) if forecast.cost <= budget => reaction.min(forecast.finish - self.now).max(0.0),
+            _ => reaction,
+        };
+        let working = |slot| {
+            let mut batches = self
+                .record
+                .batches
+                .iter()
+                .filter(|batch| batch.placement().is_some_and(|at| at.slot == slot));
+            batches.any(|batch| batch.open().next().is_some())
+        };
+        let leases =
+            self.open_leases().into_iter().filter(|&(slot, _)| working(slot)).map(|((pool, _), paid)| {
+                self.problem.lease_price(pool, paid + horizon) - self.problem.lease_price(pool, paid)
+            });
+        let copies = self.record.batches.iter().filter_map(|batch| {
+            let Work::Copy { from } = batch.work else { return None };
+            let started = batch.items.iter().filter(|item| {
+                item.state == super::batch::State::Done || (item.is_open() && item.is_running())
+            });
+            let bytes: u64 = started.map(|item| self.problem.datasets[item.index()].size).sum();
+            Some(self.problem.copy_price(
+                from,
+                batch.site,
+                bytes.saturating_sub(batch.report.usage.transferred_bytes),
+            ))
+        });
+        let committed: f64 = leases.chain(copies).sum();
+        committed > 0.0 && self.record.ledger.total().total() + committed > budget
+    }
+
+    pub(super) fn stop_for_budget(&mut self, why: String) {
+        let budget = self.problem.goal.budget.unwrap_or_default();
+        let message =
+            format!("suspended at its budget of {budget}, as {why}; raise spec.goal.budget to go on");
+        self.record.over_budget = Some(message.clone());
+        self.unsaved = true;
+        self.notify(true, "OverBudget", message);
+    }
+}

@@ -1,0 +1,267 @@
+//! Shares pools and stores between runs.
+//!
+//! A run gets all that its plan needs or nothing, so two runs never hold half each. Runs wait by priority and
+//! then by age, and none overtakes one that waits for the same thing.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+
+use super::Run;
+use crate::api::Quantity;
+use crate::model::SiteId;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Instances { site: String, pool: String },
+    Bytes { site: String },
+}
+
+/// A run's use of one resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Demand {
+    /// What it has, whatever the arbiter says.
+    held: u64,
+    /// What its plan cannot do without.
+    least: u64,
+    /// What it could use.
+    most: u64,
+    limit: u64,
+}
+
+/// What a run needs of the resources that runs share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    epoch: u32,
+    turn: (Reverse<i32>, i64),
+    demands: BTreeMap<Resource, Demand>,
+}
+
+/// What a run may use.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grant {
+    pub(super) epoch: u32,
+    pub(super) answers: Option<Claim>,
+    /// Why the run's plan cannot start.
+    pub(super) waiting_for: Option<String>,
+    /// Whether another run waits for something that this one holds.
+    pub(super) contended: bool,
+    amounts: BTreeMap<Resource, u64>,
+    /// What other runs hold.
+    taken: BTreeMap<Resource, u64>,
+}
+
+#[derive(Default)]
+pub struct Arbiter {
+    runs: BTreeMap<String, Entry>,
+    /// What each waiting run needs is kept from later ones.
+    awaited: BTreeSet<Resource>,
+    used: BTreeMap<Resource, u64>,
+}
+
+#[derive(Default)]
+struct Entry {
+    claim: Claim,
+    amounts: BTreeMap<Resource, u64>,
+    lacking: Option<Resource>,
+    contended: bool,
+}
+
+impl Entry {
+    fn amount(&self, resource: &Resource) -> u64 {
+        self.amounts.get(resource).copied().unwrap_or(0)
+    }
+
+    /// Keeps what was granted if that still serves, and otherwise only what cannot be given back.
+    fn set(&mut self, claim: Claim) {
+        let kept =
+            |resource: &Resource, demand: &Demand| self.amount(resource).min(demand.most).max(demand.held);
+        let served = claim.demands.iter().all(|(resource, demand)| kept(resource, demand) >= demand.least);
+        let amounts = (claim.demands.iter()).map(|(resource, demand)| {
+            (resource.clone(), if served { kept(resource, demand) } else { demand.held })
+        });
+        (self.amounts, self.claim) = (amounts.collect(), claim);
+    }
+}
+
+impl Arbiter {
+    /// Takes in the runs that were under way before, all at once, so that none is given what another holds.
+    pub fn restore(claims: impl IntoIterator<Item = (String, Claim)>) -> Self {
+        let mut arbiter = Self::default();
+        for (run, claim) in claims {
+            arbiter.runs.entry(run).or_default().set(claim);
+        }
+        arbiter.share();
+        arbiter
+    }
+
+    /// Notes a run's claim. Returns the runs whose grants have changed.
+    pub fn claim(&mut self, run: &str, claim: Claim) -> Vec<String> {
+        if self.runs.get(run).is_some_and(|entry| entry.claim == claim) {
+            return Vec::new();
+        }
+        self.runs.entry(run.to_owned()).or_default().set(claim);
+        self.share()
+    }
+
+    /// Forgets a run. Returns the runs whose grants have changed.
+    pub fn leave(&mut self, run: &str) -> Vec<String> {
+        self.runs.remove(run).map_or_else(Vec::new, |_| self.share())
+    }
+
+    pub fn grant(&self, run: &str) -> Grant {
+        let Some(entry) = self.runs.get(run) else { return Grant::default() };
+        let stores = entry.amounts.iter().filter(|(resource, _)| matches!(resource, Resource::Bytes { .. }));
+        Grant {
+            epoch: entry.claim.epoch,
+            answers: Some(entry.claim.clone()),
+            waiting_for: entry
+                .lacking
+                .as_ref()
+                .map(|resource| Shortage(resource, entry.claim.demands[resource]).to_string()),
+            contended: entry.contended,
+            amounts: entry.amounts.clone(),
+            taken: stores.map(|(resource, own)| (resource.clone(), self.used[resource] - own)).collect(),
+        }
+    }
+
+    fn share(&mut self) -> Vec<String> {
+        let Self { runs, awaited, used } = self;
+        awaited.clear();
+        used.values_mut().for_each(|total| *total = 0);
+        for (resource, amount) in runs.values().flat_map(|entry| &entry.amounts) {
+            match used.get_mut(resource) {
+                Some(total) => *total += amount,
+                None => _ = used.insert(resource.clone(), *amount),
+            }
+        }
+        let mut queue: Vec<_> = runs.iter_mut().collect();
+        queue.sort_by_key(|(_, entry)| entry.claim.turn);
+        let mut changed = BTreeSet::new();
+        for (run, entry) in &mut queue {
+            let Entry { claim, amounts, lacking, .. } = &mut **entry;
+            // A run that holds data goes ahead of the queue, which may be waiting for that very room.
+            let holds = claim.demands.values().any(|demand| demand.held > 0);
+            let free = |resource: &Resource, demand: &Demand| match awaited.contains(resource) && !holds {
+                true => 0,
+                false => demand.limit.saturating_sub(used[resource]),
+            };
+            let short = (claim.demands.iter())
+                .find(|(resource, demand)| {
+                    demand.least.saturating_sub(amounts[*resource]) > free(resource, demand)
+                })
+                .map(|(resource, _)| resource);
+            if short != lacking.as_ref() {
+                *lacking = short.cloned();
+                changed.insert(*run);
+            }
+            for (resource, demand) in &claim.demands {
+                let (Some(amount), Some(total)) = (amounts.get_mut(resource), used.get_mut(resource)) else {
+                    continue;
+                };
+                let wanted = if awaited.contains(resource) { demand.least } else { demand.most };
+                let more = wanted.saturating_sub(*amount).min(demand.limit.saturating_sub(*total));
+                if short.is_some() && demand.least > *amount && !awaited.contains(resource) {
+                    awaited.insert(resource.clone());
+                } else if short.is_none() && more > 0 {
+                    (*amount, *total) = (*amount + more, *total + more);
+                    changed.insert(*run);
+                }
+            }
+        }
+        let short: BTreeSet<_> = queue.iter().filter_map(|(_, entry)| entry.lacking.clone()).collect();
+        for (run, entry) in &mut queue {
+            let contended =
+                entry.amounts.iter().any(|(resource, &amount)| amount > 0 && short.contains(resource));
+            if std::mem::replace(&mut entry.contended, contended) != contended {
+                changed.insert(*run);
+            }
+        }
+        changed.into_iter().cloned().collect()
+    }
+}
+
+struct Shortage<'a>(&'a Resource, Demand);
+
+impl fmt::Display for Shortage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Demand { least, limit, .. } = self.1;
+        match self.0 {
+            Resource::Instances { site, pool } => {
+                write!(f, "{least} of the {limit} instances of pool {pool} in {site}")
+            }
+            Resource::Bytes { site } => {
+                write!(
+                    f,
+                    "{} of the {} of storage in {site}",
+                    Quantity::from_bytes(least),
+                    Quantity::from_bytes(limit)
+                )
+            }
+        }
+    }
+}
+
+impl Run {
+    /// What to ask the [`Arbiter`] for, after a step.
+    pub fn claim(&self) -> Claim {
+        let (problem, record) = (&self.problem, &self.record);
+        let plan = record.plan.as_ref().filter(|_| record.outcome.is_none());
+        let granted = plan.is_some_and(|plan| plan.granted);
+        let mut demands = BTreeMap::<Resource, Demand>::new();
+
+        let (mut in_use, mut planned) = (FxHashSet::default(), FxHashSet::default());
+        for batch in record.batches.iter().filter(|batch| !self.is_lost(batch.site)) {
+            let Some(placement) = batch.placement() else { continue };
+            if batch.may_have_pods() {
+                in_use.insert(placement.slot);
+            }
+            if batch.may_have_pods() || batch.open().next().is_some() {
+                planned.insert(placement.slot);
+            }
+        }
+        for slot in planned {
+            let pool = &problem.pools[slot.0];
+            let resource =
+                Resource::Instances { site: problem.sites[pool.site].name.clone(), pool: pool.name.clone() };
+            let demand = demands.entry(resource).or_default();
+            let (held, least) =
+                (demand.held + u64::from(granted || in_use.contains(&slot)), demand.least + 1);
+            *demand = Demand { held, least, most: least, limit: pool.max_instances.into() };
+        }
+
+        for (site, limit) in
+            problem.sites.iter().enumerate().filter_map(|(id, site)| Some((id, site.capacity?)))
+        {
+            let stored = if self.is_lost(site) { 0 } else { self.stored_bytes(site) };
+            let most = stored.saturating_add(self.coming_bytes(site));
+            let least = plan.map_or(0, |plan| plan.peaks[site].min(most).min(limit)).max(stored);
+            if most > 0 {
+                demands.insert(
+                    self.store(site),
+                    Demand { held: if granted { least } else { stored }, least, most, limit },
+                );
+            }
+        }
+        Claim {
+            epoch: record.epoch,
+            turn: (Reverse(record.wishes.priority), record.identity.admitted_at),
+            demands,
+        }
+    }
+
+    fn store(&self, site: SiteId) -> Resource {
+        Resource::Bytes { site: self.problem.sites[site].name.clone() }
+    }
+
+    pub(super) fn granted_bytes(&self, site: SiteId) -> u64 {
+        self.grant.amounts.get(&self.store(site)).copied().unwrap_or(0)
+    }
+
+    /// The bytes that other runs have in a store that this one uses too.
+    pub(super) fn bytes_of_others(&self, site: SiteId) -> u64 {
+        self.grant.taken.get(&self.store(site)).copied().unwrap_or(0)
+    }
+}

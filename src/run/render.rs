@@ -1,0 +1,235 @@
+//! Writes a batch out as the object that an agent acts on.
+
+use std::collections::BTreeMap;
+
+use kube::api::ObjectMeta;
+
+use super::Run;
+use super::batch::{Batch, Item, Placement, Work};
+use super::progress::{Home, TaskState};
+use crate::api::{
+    self, BoundInstance, BoundTask, DatasetReplica, DatasetReplicaSpec, Duration, EnvSource, EnvVar, KeyRef,
+    Lanes, LocalRef, Mount, Quantity, ReplicaItem, ResourceAmounts, Resources, Role, RunRef, TaskBinding,
+    TaskBindingSpec, labels,
+};
+use crate::model::{DatasetId, SiteId, location};
+
+const NAME_LENGTH: usize = 24;
+const HASH_LENGTH: usize = 12;
+
+#[derive(Clone, Debug)]
+pub enum BatchObject {
+    Tasks(TaskBinding),
+    Datasets(DatasetReplica),
+}
+
+/// A Secret that a binding's pods need in the member cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretCopy {
+    pub name: String,
+    pub origin: SecretOrigin,
+}
+
+/// What to copy from the Workflow's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SecretOrigin {
+    /// One key, which keeps its name.
+    SecretKey(KeyRef),
+    ConfigMapKey(KeyRef),
+    /// A whole Secret, with which to pull an image.
+    PullSecret(String),
+}
+
+impl SecretOrigin {
+    /// All that a task names.
+    pub fn of(task: &api::Task) -> impl Iterator<Item = Self> {
+        let keys = references(task).map(|(_, key, secret)| match secret {
+            true => Self::SecretKey(key.clone()),
+            false => Self::ConfigMapKey(key.clone()),
+        });
+        keys.chain(task.image_pull_secrets.iter().map(|secret| Self::PullSecret(secret.name.clone())))
+    }
+}
+
+/// A task's variables that come from elsewhere: the name, the key, and whether that is a Secret's.
+pub(super) fn references(task: &api::Task) -> impl Iterator<Item = (&str, &KeyRef, bool)> {
+    task.env.iter().filter_map(|variable| {
+        let EnvSource { secret_key_ref, config_map_key_ref } = variable.value_from.as_ref()?;
+        Some((
+            &*variable.name,
+            secret_key_ref.as_ref().or(config_map_key_ref.as_ref())?,
+            secret_key_ref.is_some(),
+        ))
+    })
+}
+
+impl Run {
+    fn run_hash(&self) -> String {
+        blake3::hash(self.record.identity.run.as_bytes()).to_hex()[..HASH_LENGTH].to_owned()
+    }
+
+    pub(super) fn batch_name(&self, index: usize) -> String {
+        let name: String = self.record.identity.name.chars().take(NAME_LENGTH).collect();
+        format!("{}-{}-{index}", name.replace('.', "-"), self.run_hash())
+    }
+
+    /// Where a source lies, or where a result is delivered at `site`.
+    pub(super) fn url_of(&self, dataset: DatasetId, site: SiteId) -> String {
+        let data = &self.problem.datasets[dataset];
+        let stated =
+            data.source.as_ref().or(data.destination.as_ref()).and_then(|endpoint| endpoint.url.clone());
+        stated.unwrap_or_else(|| {
+            let super::Identity { namespace, name, .. } = &self.record.identity;
+            let path = format!("{namespace}/results/{name}/{}/{}", self.run_hash(), data.name);
+            location::join(&self.record.cloud.data_centers[site].spec.storage.url, &path)
+        })
+    }
+
+    /// The Secrets that were copied for any batch, with their sites.
+    pub fn copied_secrets(&self) -> impl Iterator<Item = (SiteId, String)> {
+        let sent = self
+            .record
+            .batches
+            .iter()
+            .enumerate()
+            .filter(|(_, batch)| batch.link.due || batch.life != Default::default());
+        sent.flat_map(|(index, batch)| self.secrets_of(index).into_iter().map(|copy| (batch.site, copy.name)))
+    }
+
+    pub(super) fn secrets_of(&self, index: usize) -> Vec<SecretCopy> {
+        let batch = &self.record.batches[index];
+        let task = batch.placement().map(|_| &self.record.spec.tasks[batch.items[0].index()]);
+        let name = |place: usize| format!("{}-{place}", self.batch_name(index));
+        task.into_iter()
+            .flat_map(SecretOrigin::of)
+            .enumerate()
+            .map(|(place, origin)| SecretCopy { name: name(place), origin })
+            .collect()
+    }
+
+    pub(super) fn render(&self, index: usize) -> BatchObject {
+        let (batch, identity) = (&self.record.batches[index], &self.record.identity);
+        let marks = [
+            (labels::RUN, identity.run.clone()),
+            (labels::TENANT, identity.namespace.clone()),
+            (labels::WORKFLOW, labels::shorten(&identity.name)),
+        ];
+        let metadata = ObjectMeta {
+            name: Some(self.batch_name(index)),
+            labels: Some(marks.map(|(key, value)| (key.to_owned(), value)).into()),
+            finalizers: Some(vec![labels::FINALIZER.to_owned()]),
+            ..ObjectMeta::default()
+        };
+        let run = RunRef {
+            uid: identity.run.clone(),
+            namespace: identity.namespace.clone(),
+            workflow: identity.name.clone(),
+            data_center: self.problem.sites[batch.site].name.clone(),
+            store: (&self.record.cloud.data_centers[batch.site].spec.storage).into(),
+        };
+        let orders = batch.orders.clone();
+        let (role, peer) = match &batch.work {
+            Work::Tasks(placement) => {
+                let (instance, lanes) = (self.instance(placement), self.lanes(index, placement));
+                let tasks = batch.items.iter().map(|item| self.bound_task(batch, placement, item)).collect();
+                let spec = TaskBindingSpec { run, instance, lanes, tasks, orders };
+                return BatchObject::Tasks(TaskBinding { metadata, spec, status: None });
+            }
+            Work::Source => (Role::Source, None),
+            Work::Offer => (Role::Offer, Some(self.record.batches[index + 1].site)),
+            Work::Copy { from } => (Role::Copy, Some(*from)),
+            Work::Result { .. } => (Role::Result, None),
+        };
+        let datasets = batch.items.iter().map(|item| {
+            let data = &self.problem.datasets[item.index()];
+            let allowed = batch.work == Work::Result { overwrite: true }
+                || data.destination.as_ref().is_some_and(|destination| destination.overwrite);
+            ReplicaItem {
+                id: item.id,
+                name: data.name.clone(),
+                url: peer.is_none().then(|| self.url_of(item.index(), batch.site)),
+                overwrite: role == Role::Result && allowed,
+            }
+        });
+        let (datasets, peer) = (datasets.collect(), peer.map(|site| self.problem.sites[site].name.clone()));
+        let spec = DatasetReplicaSpec { run, role, peer, datasets, orders };
+        BatchObject::Datasets(DatasetReplica { metadata, spec, status: None })
+    }
+
+    fn instance(&self, placement: &Placement) -> BoundInstance {
+        let (index, place) = placement.slot;
+        let pool = &self.problem.pools[index];
+        let spec = &self.record.cloud.data_centers[pool.site].spec.pools
+            [index - self.problem.sites[pool.site].pools.start];
+        BoundInstance {
+            name: format!("p{index}-{place}"),
+            pool: pool.name.clone(),
+            cpu: Quantity::from_millis(pool.cpu),
+            memory: Quantity::from_bytes(pool.memory),
+            disk: pool.disk.map(Quantity::from_bytes),
+            startup_time: spec.startup_time,
+            patience: Some(Duration::rounded(placement.patience)),
+            node_selector: spec.node_selector.clone(),
+            tolerations: spec.tolerations.clone(),
+            pod_annotations: spec.pod_annotations.clone(),
+        }
+    }
+
+    fn lanes(&self, index: usize, placement: &Placement) -> Lanes {
+        let first = self.record.batches[index].items[0].index();
+        let (task, mut copies) = (&self.record.spec.tasks[first], self.secrets_of(index).into_iter());
+        let env = references(task).zip(copies.by_ref()).map(|((name, key, _), copy)| {
+            let secret_key_ref = Some(KeyRef { name: copy.name, key: key.key.clone() });
+            let value_from = Some(EnvSource { secret_key_ref, config_map_key_ref: None });
+            EnvVar { name: name.to_owned(), value: None, value_from }
+        });
+        let requests = ResourceAmounts {
+            cpu: Some(Quantity::from_millis(self.problem.tasks[first].cpu)),
+            memory: Some(Quantity::from_bytes(placement.memory)),
+        };
+        Lanes {
+            count: placement.lanes,
+            image: task.image.clone().unwrap_or_default(),
+            resources: Resources { requests, limits: task.resources.limits },
+            env: env.collect(),
+            image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),
+            isolate: task.isolate || task.command.is_empty(),
+        }
+    }
+
+    fn bound_task(&self, batch: &Batch, placement: &Placement, item: &Item) -> BoundTask {
+        let (spec, task) = (&self.record.spec.tasks[item.index()], &self.problem.tasks[item.index()]);
+        let mounts = |datasets: &[DatasetId]| {
+            let mount = |&dataset: &DatasetId| Mount {
+                id: self.record.dataset_id(&self.problem, dataset),
+                name: self.problem.datasets[dataset].name.clone(),
+            };
+            datasets.iter().map(mount).collect()
+        };
+        // The others are done already, or the task is held until they are.
+        let after = task.after.iter().filter(|&&other| {
+            self.progress.tasks[other] != TaskState::Succeeded
+                && self.progress.homes[other] == Home::One(batch.site)
+        });
+        let plain = spec.env.iter().filter(|variable| variable.value_from.is_none());
+        let env: BTreeMap<_, _> = plain
+            .map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()))
+            .collect();
+        BoundTask {
+            id: item.id,
+            name: spec.name.clone(),
+            rank: item.rank(),
+            runtime: (!task.guessed)
+                .then(|| Duration::rounded(task.runtime / self.problem.pools[placement.slot.0].speed)),
+            command: spec.command.clone(),
+            args: spec.args.clone(),
+            env,
+            working_dir: spec.working_dir.clone(),
+            inputs: mounts(&task.inputs),
+            outputs: mounts(&task.outputs),
+            after: after.map(|&other| self.record.task_id(other)).collect(),
+            retries: spec.retries,
+            timeout: spec.timeout,
+        }
+    }
+}
