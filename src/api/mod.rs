@@ -35,7 +35,7 @@ pub const API_VERSION: &str = "stowage.dev/v1alpha1";
 
 /// The definitions of all five resources.
 pub fn crds() -> [CustomResourceDefinition; 5] {
-    [CloudProvider::crd(), DataCenter::crd(), Workflow::crd(), TaskBinding::crd(), DatasetReplica::crd()]
+    [CloudProvider::crd(), DataCenter::crd(), workflow::crd(), TaskBinding::crd(), DatasetReplica::crd()]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use kube::CustomResource;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, ValidationRule,
+};
+use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +54,24 @@ pub struct WorkflowSpec {
     /// The work. A task starts once its inputs exist and the tasks in `after` have ended.
     #[schemars(length(min = 1))]
     pub tasks: Vec<Task>,
+}
+
+/// The fields of the spec that a run cannot follow once it has a plan.
+const FIXED_FIELDS: [&str; 5] = ["tasks", "datasets", "strategy", "strategyParameters", "seed"];
+
+/// The definition, with the rules that span spec and status.
+pub(super) fn crd() -> CustomResourceDefinition {
+    let rules = FIXED_FIELDS.map(|field| ValidationRule {
+        rule: format!("!oldSelf.?status.?plan.hasValue() || self.spec.?{field} == oldSelf.spec.?{field}"),
+        message: Some(format!("spec.{field} cannot change once the run has started; create a new Workflow")),
+        ..ValidationRule::default()
+    });
+    let mut crd = Workflow::crd();
+    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+    for schema in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+        schema.x_kubernetes_validations = Some(rules.to_vec());
+    }
+    crd
 }
 
 #[derive(Copy, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

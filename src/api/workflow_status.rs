@@ -43,6 +43,9 @@ pub struct WorkflowStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The value of the annotation `stowage.dev/retry` that this status describes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_retry: String,
     /// `Planned`, `Succeeded` and `Failed`; with a deadline, also `DeadlineAtRisk`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,

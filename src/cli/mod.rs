@@ -5,6 +5,8 @@ mod agent;
 mod crds;
 mod emit;
 mod generate;
+#[cfg(feature = "cluster")]
+mod hub;
 mod import;
 pub mod input;
 #[cfg(feature = "cluster")]
@@ -31,6 +33,8 @@ enum Command {
     Agent(agent::Args),
     Crds(crds::Args),
     Generate(generate::Args),
+    #[cfg(feature = "cluster")]
+    Hub(hub::Args),
     Import(import::Args),
     #[cfg(feature = "cluster")]
     Join(Box<join::Args>),
@@ -44,6 +48,8 @@ impl Command {
             Self::Agent(args) => args.run(),
             Self::Crds(args) => args.run(),
             Self::Generate(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Hub(args) => args.run(),
             Self::Import(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Join(args) => args.run(),

@@ -526,6 +526,9 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              observedRetry:
+                description: The value of the annotation `stowage.dev/retry` that this status describes.
+                type: string
               phase:
                 description: Where the run stands. It ends as `Succeeded`, `Failed` or `Cancelled`.
                 enum:
@@ -660,6 +663,19 @@ spec:
         - spec
         title: Workflow
         type: object
+        x-kubernetes-validations:
+        - message: spec.tasks cannot change once the run has started; create a new Workflow
+          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?tasks == oldSelf.spec.?tasks"
+        - message: spec.datasets cannot change once the run has started; create a new Workflow
+          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?datasets == oldSelf.spec.?datasets"
+        - message: spec.strategy cannot change once the run has started; create a new Workflow
+          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?strategy == oldSelf.spec.?strategy"
+        - message: >-
+            spec.strategyParameters cannot change once the run has started; create a new
+            Workflow
+          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?strategyParameters == oldSelf.spec.?strategyParameters"
+        - message: spec.seed cannot change once the run has started; create a new Workflow
+          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?seed == oldSelf.spec.?seed"
     served: true
     storage: true
     subresources:

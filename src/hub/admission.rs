@@ -1,0 +1,141 @@
+//! Turns a Workflow into a run, or refuses it before anything is spent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::core::DeserializeGuard;
+use kube::{Resource, ResourceExt};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::fleet::{Fleet, Health};
+use super::status::{Reporter, retry_token};
+use super::workflows::Subject;
+use super::{Hub, lifecycle, secrets};
+use crate::api::{Workflow, labels};
+use crate::run::{Identity, Run};
+use crate::service::now_ms;
+
+/// The DataCenters of a Workflow may come just after it, in the same `kubectl apply`.
+const SAME_APPLY: Duration = Duration::from_secs(1);
+/// A Secret may be made by another controller.
+const SECRET_PATIENCE: Duration = Duration::from_secs(30);
+const SECRET_RECHECK: Duration = Duration::from_secs(1);
+const UID_LENGTH: usize = 36;
+
+/// The UID of the Workflow that a run belongs to.
+pub fn uid_of(run: &str) -> &str {
+    run.get(..UID_LENGTH).unwrap_or(run)
+}
+
+/// A Workflow that was refused is admitted anew once it is edited, under an id that nothing old can share.
+fn run_id(workflow: &Workflow) -> String {
+    let (uid, retry) = (workflow.uid().unwrap_or_default(), retry_token(workflow.meta()));
+    match workflow.metadata.generation {
+        Some(1) if retry.is_empty() => uid,
+        generation => {
+            format!("{uid}-{}", &blake3::hash(format!("{generation:?}{retry}").as_bytes()).to_hex()[..8])
+        }
+    }
+}
+
+enum Verdict {
+    Admit(Box<Run>),
+    /// Judge again when the fleet changes, or at this time.
+    Wait(String, Option<Instant>),
+    Refuse(&'static str, String),
+}
+
+/// Returns `None` if the Workflow was refused, or changed while it waited.
+pub async fn admit(
+    hub: &Arc<Hub>,
+    object: &DeserializeGuard<Workflow>,
+    subject: &mut watch::Receiver<Subject>,
+    reporter: &mut Reporter,
+) -> anyhow::Result<Option<Run>> {
+    let workflow = match &object.0 {
+        Ok(workflow) => workflow,
+        Err(invalid) => {
+            let message = format!("Workflow {}: {}", object.name_any(), invalid.error);
+            return reporter.refuse(object.meta(), "Invalid", &message).await.map(|()| None);
+        }
+    };
+    let (mut fleets, arrived) = (hub.fleet.subscribe(), Instant::now());
+    loop {
+        let Some(fleet) = fleets.wait_for(Option::is_some).await?.clone() else { continue };
+        let until = match judge(hub, workflow, &fleet, arrived).await? {
+            Verdict::Admit(run) => {
+                let held = lifecycle::set_finalizer(hub, workflow.meta(), true).await;
+                if !matches!(held, Ok(true)) {
+                    hub.registry.leave(&run.record().identity.run);
+                }
+                return Ok(held?.then_some(*run));
+            }
+            Verdict::Refuse(reason, message) => {
+                return reporter.refuse(workflow.meta(), reason, &message).await.map(|()| None);
+            }
+            Verdict::Wait(message, until) => {
+                reporter.pending(workflow.meta(), &message).await.map(|()| until)?
+            }
+        };
+        // Writing the status changes the Workflow too, which is no reason to start over.
+        let is_other = |seen: &Subject| {
+            seen.as_ref().is_none_or(|seen| {
+                let (old, new) = (workflow.meta(), seen.meta());
+                (old.generation, &old.annotations, &old.deletion_timestamp)
+                    != (new.generation, &new.annotations, &new.deletion_timestamp)
+            })
+        };
+        let edited = tokio::select! {
+            _ = fleets.changed() => false,
+            () = sleep_until(until.unwrap_or(arrived)), if until.is_some() => false,
+            () = async { _ = subject.wait_for(is_other).await } => true,
+        };
+        if edited {
+            subject.mark_changed();
+            return Ok(None);
+        }
+    }
+}
+
+async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) -> anyhow::Result<Verdict> {
+    if workflow.annotations().get(labels::CANCEL).is_some_and(|value| value == "true") {
+        return Ok(Verdict::Refuse("Cancelled", "the run was cancelled before it began".into()));
+    }
+    if let Some((name, _)) = fleet.sites.iter().find(|(_, site)| site.health == Health::Connecting) {
+        return Ok(Verdict::Wait(format!("waiting for the first word from DataCenter {name}"), None));
+    }
+    if fleet.cloud.data_centers.is_empty() {
+        return Ok(Verdict::Wait("waiting for a valid DataCenter".into(), None));
+    }
+    let namespace = workflow.namespace().unwrap_or_default();
+    let identity = Identity {
+        run: run_id(workflow),
+        namespace: namespace.clone(),
+        name: workflow.name_any(),
+        admitted_at: now_ms(),
+    };
+    let (spec, cloud, policy) = (workflow.spec.clone(), (*fleet.cloud).clone(), hub.policy);
+    let admitted = tokio::task::spawn_blocking(move || {
+        let run = Run::admit(identity, spec, cloud, policy)?;
+        run.problem().check_runnable(&run.record().spec).map(|()| Box::new(run))
+    });
+    let run = match admitted.await? {
+        Ok(run) => run,
+        Err(invalid) if invalid.field.ends_with("dataCenter") && arrived.elapsed() < SAME_APPLY => {
+            return Ok(Verdict::Wait(invalid.to_string(), Some(arrived + SAME_APPLY)));
+        }
+        Err(invalid) => return Ok(Verdict::Refuse("Invalid", invalid.to_string())),
+    };
+    match secrets::check(&hub.client, &namespace, &workflow.spec).await {
+        Err(error) if !error.is::<secrets::Missing>() => Err(error),
+        Err(missing) if arrived.elapsed() < SECRET_PATIENCE => {
+            Ok(Verdict::Wait(format!("{missing:#}"), Some(Instant::now() + SECRET_RECHECK)))
+        }
+        Err(missing) => Ok(Verdict::Refuse("MissingSecret", format!("{missing:#}"))),
+        Ok(()) => Ok(match hub.registry.reserve(&run) {
+            Ok(()) => Verdict::Admit(run),
+            Err(clash) => Verdict::Refuse("DestinationTaken", clash),
+        }),
+    }
+}

@@ -1,0 +1,357 @@
+//! Feeds one run with what the hub sees, and carries out its actions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::{Resource, ResourceExt};
+use tokio::sync::watch;
+use tokio::task::{JoinSet, block_in_place};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::accounts::Statement;
+use super::fleet::{Fleet, Health};
+use super::member::Member;
+use super::status::{Reporter, retry_token};
+use super::workflows::Subject;
+use super::{Hub, secrets};
+use crate::api::{WorkflowSpec, labels};
+use crate::model::SiteId;
+use crate::run::{Action, Answer, BatchObject, Cloud, Event, Grant, Outage, Run, SecretCopy, Wishes};
+use crate::service::{MESSAGE_LIMIT, clean, now_ms};
+
+/// Progress can be read back from the members, so it is saved only this often, or less for a large record.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// A run rests this many times as long as its last step or save took, which bounds its share of a core.
+const STEP_REST: u32 = 9;
+const SAVE_REST: u32 = 100;
+/// Steps of a larger run are moved off the threads that serve the others.
+const LARGE: usize = 2000;
+/// Writes to a site that have stopped failing for this many seconds are no longer held against it.
+const FORGIVEN_AFTER: f64 = 45.0;
+
+pub enum Exit {
+    /// The run has ended, and its status says so.
+    Over,
+    /// The Workflow was edited before it had a plan, and is to be admitted anew.
+    Edited,
+    /// The Workflow is being deleted, and the run has stopped.
+    Deleted,
+}
+
+enum Done {
+    Planned(anyhow::Result<Box<Answer>>),
+    Wrote(SiteId, anyhow::Result<()>),
+}
+
+pub struct Driver<'a> {
+    hub: &'a Arc<Hub>,
+    uid: &'a str,
+    run: Run,
+    reporter: &'a mut Reporter,
+    background: JoinSet<Done>,
+    fleet: Option<Arc<Fleet>>,
+    cloud: Option<Arc<Cloud>>,
+    grant: Grant,
+    /// Sites that refuse this run's writes, and when they last did.
+    refusing: HashMap<SiteId, (Outage, f64)>,
+    /// Sites whose DataCenter is gone, since when.
+    missing: HashMap<SiteId, f64>,
+    /// The generation of the Workflow that was last compared with the record.
+    generation: Option<i64>,
+    saved: Option<(Statement, u32)>,
+    next_save: Instant,
+    has_ended: bool,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(hub: &'a Arc<Hub>, uid: &'a str, run: Run, reporter: &'a mut Reporter) -> Self {
+        Self {
+            has_ended: run.record().outcome.is_some(),
+            hub,
+            uid,
+            run,
+            reporter,
+            background: JoinSet::new(),
+            fleet: None,
+            cloud: None,
+            grant: Grant::default(),
+            refusing: HashMap::new(),
+            missing: HashMap::new(),
+            generation: None,
+            saved: None,
+            next_save: Instant::now() + SAVE_EVERY,
+        }
+    }
+
+    pub async fn drive(mut self, subject: &mut watch::Receiver<Subject>) -> anyhow::Result<Exit> {
+        let (bell, mut fleets) = (self.hub.registry.enter(&self.run), self.hub.fleet.subscribe());
+        loop {
+            self.fleet = fleets.wait_for(Option::is_some).await?.clone();
+            let seen = subject.borrow_and_update().clone();
+            let leaving = seen.as_ref().is_none_or(|object| object.meta().deletion_timestamp.is_some());
+            if !leaving && self.is_edited(&seen) {
+                self.hub.registry.leave(&self.run.record().identity.run);
+                return Ok(Exit::Edited);
+            }
+            self.feed(&seen, leaving);
+            let rest = self.step().await?;
+
+            let is_final =
+                self.run.record().outcome.as_ref().is_some_and(|outcome| outcome.final_at.is_some());
+            let unsaved = self.save_progress(self.run.is_over() || (leaving && is_final)).await?;
+            let unshown = match seen.as_ref().filter(|_| !leaving) {
+                Some(object) => self.reporter.show(object.meta(), &self.run).await?,
+                None => None,
+            };
+            if self.run.is_over() || (leaving && is_final) {
+                self.hub.registry.leave(&self.run.record().identity.run);
+                return Ok(if leaving { Exit::Deleted } else { Exit::Over });
+            }
+
+            if rest > Duration::from_millis(1) {
+                sleep(rest).await;
+            }
+            let forgiven = self.refusing.values().map(|(_, last)| last + FORGIVEN_AFTER);
+            let waits = self
+                .run
+                .next_step()
+                .into_iter()
+                .chain(forgiven)
+                .map(|at| (at - self.now()).clamp(0.0, 86400.0));
+            let alarm = waits
+                .map(|wait| Instant::now() + Duration::from_secs_f64(wait))
+                .chain(unsaved)
+                .chain(unshown)
+                .min();
+            tokio::select! {
+                () = bell.notified() => {}
+                changed = fleets.changed() => changed?,
+                changed = subject.changed() => changed?,
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
+                Some(done) = self.background.join_next() => self.take(done?)?,
+            }
+            while let Some(done) = self.background.try_join_next() {
+                self.take(done?)?;
+            }
+        }
+    }
+
+    /// Seconds since admission.
+    fn now(&self) -> f64 {
+        self.seconds(now_ms())
+    }
+
+    fn seconds(&self, unix_millis: i64) -> f64 {
+        (unix_millis - self.run.record().identity.admitted_at) as f64 / 1e3
+    }
+
+    /// Whether a run that has spent nothing should give way to a new one.
+    fn is_edited(&mut self, seen: &Subject) -> bool {
+        let (record, Some(Ok(workflow))) = (self.run.record(), seen.as_deref().map(|object| &object.0))
+        else {
+            return false;
+        };
+        if record.has_started() {
+            return false;
+        }
+        let Wishes { goal, retry, .. } = &record.wishes;
+        if record.outcome.is_some() && (retry != retry_token(workflow.meta()) || workflow.spec.goal != *goal)
+        {
+            return true;
+        }
+        let (goal, priority, fail_fast, suspend) =
+            (record.spec.goal, record.spec.priority, record.spec.fail_fast, record.spec.suspend);
+        std::mem::replace(&mut self.generation, workflow.metadata.generation) != workflow.metadata.generation
+            && *record.spec != WorkflowSpec { goal, priority, fail_fast, suspend, ..workflow.spec.clone() }
+    }
+
+    fn feed(&mut self, seen: &Subject, leaving: bool) {
+        let now = self.now();
+        let workflow = seen.as_ref().and_then(|object| object.0.as_ref().ok());
+        let mut wishes = workflow.map_or_else(
+            || self.run.record().wishes.clone(),
+            |workflow| Wishes {
+                cancel: workflow.annotations().get(labels::CANCEL).is_some_and(|value| value == "true"),
+                retry: retry_token(workflow.meta()).to_owned(),
+                ..Wishes::from(&workflow.spec)
+            },
+        );
+        wishes.cancel |= leaving;
+        self.run.observe(now, Event::Wishes(wishes));
+
+        let Some(fleet) = self.fleet.clone() else { return };
+        if self.cloud.replace(fleet.cloud.clone()).is_none_or(|known| !Arc::ptr_eq(&known, &fleet.cloud)) {
+            self.run.observe(now, Event::Cloud((*fleet.cloud).clone()));
+        }
+        self.refusing.retain(|_, (_, last)| now < *last + FORGIVEN_AFTER);
+        for site in 0..self.run.problem().sites.len() {
+            let outage =
+                match fleet.sites.get(&self.run.problem().sites[site].name).map(|state| &state.health) {
+                    Some(Health::Ready) => self.refusing.get(&site).map(|(outage, _)| outage.clone()),
+                    Some(Health::Connecting) => {
+                        Some(Outage { since: now, cause: "the hub is connecting to it".into() })
+                    }
+                    Some(Health::Down { since, message, .. }) => {
+                        Some(Outage { since: self.seconds(*since), cause: message.clone() })
+                    }
+                    None => Some(Outage {
+                        since: *self.missing.entry(site).or_insert(now),
+                        cause: "it was deleted".into(),
+                    }),
+                };
+            self.run.observe(now, Event::Health { site, outage });
+            if let Some(batches) =
+                self.member(site).and_then(|member| member.sightings(&self.run.record().identity.run))
+            {
+                self.run.observe(now, Event::Seen { site, batches });
+            }
+        }
+    }
+
+    fn member(&self, site: SiteId) -> Option<Arc<Member>> {
+        self.fleet.as_ref()?.sites.get(&self.run.problem().sites[site].name)?.member.clone()
+    }
+
+    fn compute<T>(&mut self, work: impl FnOnce(&mut Run) -> T) -> T {
+        match self.run.problem().tasks.len() > LARGE {
+            true => block_in_place(|| work(&mut self.run)),
+            false => work(&mut self.run),
+        }
+    }
+
+    /// Steps until the run and the arbiter agree, and returns how long to rest.
+    async fn step(&mut self) -> anyhow::Result<Duration> {
+        let (began, now, hub) = (Instant::now(), self.now(), self.hub);
+        let (mut actions, mut grant) = (Vec::new(), std::mem::take(&mut self.grant));
+        self.grant = self.compute(|run| {
+            loop {
+                actions.extend(run.step(now));
+                let answer = hub.registry.claim(run);
+                if answer == grant {
+                    return answer;
+                }
+                run.observe(now, Event::Granted(answer.clone()));
+                grant = answer;
+            }
+        });
+        let rest = began.elapsed() * STEP_REST;
+        self.follow_places();
+        if actions.iter().any(|action| matches!(action, Action::Save)) {
+            self.save().await?;
+        }
+        actions.into_iter().for_each(|action| self.start(action));
+        Ok(rest)
+    }
+
+    /// An ended run gives up its destinations and the copies of its Secrets, and a retried one takes them again.
+    fn follow_places(&mut self) {
+        let has_ended = self.run.record().outcome.as_ref().is_some_and(|outcome| outcome.final_at.is_some());
+        if std::mem::replace(&mut self.has_ended, has_ended) == has_ended {
+            return;
+        }
+        if !has_ended {
+            if let Err(clash) = self.hub.registry.reserve(&self.run) {
+                self.run.refuse("DestinationTaken", clash);
+            }
+            return;
+        }
+        self.hub.registry.release_places(&self.run.record().identity.run);
+        for (site, name) in self.run.copied_secrets() {
+            let (member, tenant) = (self.member(site), self.run.record().identity.namespace.clone());
+            // One that this misses goes with its binding.
+            tokio::spawn(async move { member?.delete_secret(&tenant, &name).await.ok() });
+        }
+    }
+
+    async fn save(&mut self) -> anyhow::Result<()> {
+        let (began, statement) = (Instant::now(), Statement::of(&self.run));
+        let bytes = self.compute(|run| run.record().encode())?;
+        self.next_save = Instant::now() + SAVE_EVERY.max(began.elapsed() * SAVE_REST);
+        self.hub
+            .records
+            .save(self.uid, statement.clone(), &bytes)
+            .await
+            .context("cannot save the run record")?;
+        self.hub.accounts.count(&statement);
+        self.saved = Some((statement, self.run.summary().tasks.succeeded));
+        Ok(())
+    }
+
+    /// Returns when to call again, if saving was put off.
+    async fn save_progress(&mut self, at_once: bool) -> anyhow::Result<Option<Instant>> {
+        if self.saved == Some((Statement::of(&self.run), self.run.summary().tasks.succeeded)) {
+            Ok(None)
+        } else if at_once || self.next_save <= Instant::now() {
+            self.save().await.map(|()| None)
+        } else {
+            Ok(Some(self.next_save))
+        }
+    }
+
+    fn start(&mut self, action: Action) {
+        let (hub, tenant) = (self.hub.clone(), self.run.record().identity.namespace.clone());
+        match action {
+            Action::Save => {}
+            Action::Notify { warning, reason, message } => self.reporter.notify(warning, reason, &message),
+            Action::Plan(request) => {
+                let tasks = self.run.problem().tasks.len();
+                self.background.spawn(async move { Done::Planned(hub.planners.solve(request, tasks).await) });
+            }
+            Action::Create { site, object, secrets } => {
+                let Some(member) = self.member(site) else { return };
+                self.background.spawn(async move {
+                    Done::Wrote(site, create(&hub, &member, &tenant, *object, secrets).await)
+                });
+            }
+            Action::Order { site, kind, name, orders } => {
+                let Some(member) = self.member(site) else { return };
+                self.background.spawn(async move {
+                    Done::Wrote(site, member.order(&tenant, kind, &name, &orders).await)
+                });
+            }
+        }
+    }
+
+    fn take(&mut self, done: Done) -> anyhow::Result<()> {
+        let now = self.now();
+        match done {
+            Done::Planned(answer) => self.run.observe(now, Event::Planned(answer?)),
+            Done::Wrote(site, Ok(())) => _ = self.refusing.remove(&site),
+            Done::Wrote(site, Err(error)) => {
+                let cause = clean(&format!("{error:#}"), MESSAGE_LIMIT);
+                tracing::warn!(uid = self.uid, data_center = self.run.problem().sites[site].name, "{cause}");
+                let since = self.refusing.get(&site).map_or(now, |(outage, _)| outage.since);
+                self.refusing.insert(site, (Outage { since, cause }, now));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Secrets go first, so that no pod waits for them.
+async fn create(
+    hub: &Hub,
+    member: &Member,
+    tenant: &str,
+    object: BatchObject,
+    copies: Vec<SecretCopy>,
+) -> anyhow::Result<()> {
+    let binding = match object {
+        BatchObject::Datasets(replica) => return member.create(tenant, replica).await.map(drop),
+        BatchObject::Tasks(binding) => binding,
+    };
+    for copy in &copies {
+        let mut secret = secrets::read(&hub.client, tenant, copy).await?;
+        secret.metadata.labels.clone_from(&binding.metadata.labels);
+        member.create(tenant, secret).await?;
+    }
+    let name = binding.name_any();
+    if let Some(uid) = member.create(tenant, binding).await? {
+        for copy in &copies {
+            member.adopt_secret(tenant, &copy.name, &name, &uid).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! The hub: it reconciles CloudProviders, DataCenters and Workflows, and carries out what [`crate::run`] decides.
+
+mod accounts;
+mod admission;
+mod calls;
+mod driver;
+mod fleet;
+mod kubeconfig;
+mod leader;
+mod lifecycle;
+mod member;
+mod metrics;
+mod monitor;
+mod planners;
+mod pools;
+mod records;
+mod registry;
+mod secrets;
+mod status;
+mod workflows;
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+use kube::{Client, Config};
+use tokio::sync::watch;
+
+use crate::run::Policy;
+use crate::service::{self, Health, MESSAGE_LIMIT};
+use accounts::Accounts;
+use fleet::Fleet;
+use leader::Election;
+use metrics::Metrics;
+use planners::Planners;
+use records::Records;
+use registry::Registry;
+
+pub struct Settings {
+    /// Where the hub keeps its lease, its run records and the members' kubeconfigs.
+    pub namespace: String,
+    /// Tells this replica from the others.
+    pub identity: String,
+    pub address: SocketAddr,
+    pub policy: Policy,
+}
+
+/// What the leader's tasks share.
+struct Hub {
+    client: Client,
+    namespace: String,
+    /// Marks what this installation makes in member clusters.
+    id: String,
+    policy: Policy,
+    fleet: watch::Sender<Option<Arc<Fleet>>>,
+    registry: Registry,
+    records: Records,
+    accounts: Accounts,
+    planners: Planners,
+    recorder: Recorder,
+}
+
+/// Runs until it is told to stop. Losing the lease is an error, so that the process starts afresh.
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    let mut config = Config::infer().await.context("cannot find the hub's cluster")?;
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let (health, metrics) = (Health::default(), Arc::new(Metrics::new()?));
+    let mut election = Election::join(client.clone(), &settings.namespace, &settings.identity).await?;
+    health.set_ready(true);
+
+    let exported = metrics.clone();
+    let serving = service::serve(settings.address, health, move || exported.text());
+    let acting = async {
+        election.until_leading(true).await?;
+        tracing::info!("leading");
+        tokio::select! {
+            failed = lead(client, &settings, metrics) => failed,
+            _ = election.until_leading(false) => bail!("another replica has taken the lead"),
+        }
+    };
+    let ended = tokio::select! {
+        failed = serving => failed,
+        failed = acting => failed,
+        stopped = service::terminated() => stopped,
+    };
+    election.leave().await;
+    ended
+}
+
+async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> anyhow::Result<()> {
+    let namespace = settings.namespace.clone();
+    let records = Records::open(&client, &namespace).await.context("cannot read the run records")?;
+    let accounts = Accounts::open(&client, &namespace, records.statements(), metrics.clone()).await;
+    let reporter =
+        Reporter { controller: calls::FIELD_MANAGER.into(), instance: Some(settings.identity.clone()) };
+    let hub = Arc::new(Hub {
+        id: records.installation().await?,
+        registry: Registry::restore(&records, settings.policy).await?,
+        accounts: accounts.context("cannot read the costs of deleted Workflows")?,
+        policy: settings.policy,
+        fleet: watch::Sender::new(None),
+        planners: Planners::new()?,
+        recorder: Recorder::new(client.clone(), reporter),
+        records,
+        namespace,
+        client,
+    });
+    metrics.start_exporting();
+    tokio::try_join!(fleet::follow(hub.clone()), workflows::follow(hub)).map(drop)
+}
+
+impl Hub {
+    /// Logs something, and tells the user through an Event. Nothing waits for that.
+    fn notify(&self, about: ObjectReference, warning: bool, reason: &str, message: &str) {
+        let note = service::clean(message, MESSAGE_LIMIT);
+        tracing::info!(kind = about.kind, namespace = about.namespace, name = about.name, reason, "{note}");
+        let event = Event {
+            type_: if warning { EventType::Warning } else { EventType::Normal },
+            reason: reason.to_owned(),
+            note: Some(note),
+            // The recorder folds Events that differ only in their note.
+            action: format!("{reason}-{}", &blake3::hash(message.as_bytes()).to_hex()[..8]),
+            secondary: None,
+        };
+        let recorder = self.recorder.clone();
+        tokio::spawn(async move {
+            if let Err(error) = calls::timely(recorder.publish(&event, &about)).await {
+                tracing::debug!("cannot publish an Event: {error:#}");
+            }
+        });
+    }
+}
+
+/// Nothing that the hub locks is left half changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

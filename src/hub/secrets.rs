@@ -1,0 +1,67 @@
+//! Reads the Secrets and ConfigMaps that tasks name, to copy just those keys into member clusters.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ObjectMeta;
+use kube::{Api, Client};
+
+use super::calls::{NOT_FOUND, timely, unless};
+use crate::api::{KeyRef, WorkflowSpec};
+use crate::run::{SecretCopy, SecretOrigin};
+
+/// A token of the tenant's on the hub's cluster has no business in a member's.
+const PULL_TYPES: [&str; 2] = ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(String);
+
+/// Checks that all that a Workflow names exists.
+pub async fn check(client: &Client, namespace: &str, spec: &WorkflowSpec) -> anyhow::Result<()> {
+    let mut checked = BTreeSet::new();
+    for task in &spec.tasks {
+        for origin in
+            SecretOrigin::of(task).filter(|origin| checked.insert(origin.clone())).collect::<Vec<_>>()
+        {
+            let copy = SecretCopy { name: String::new(), origin };
+            read(client, namespace, &copy).await.with_context(|| format!("task {:?}", task.name))?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn read(client: &Client, namespace: &str, copy: &SecretCopy) -> anyhow::Result<Secret> {
+    let missing = |what: String| anyhow::Error::new(Missing(format!("{what} in namespace {namespace}")));
+    let secret = async |name: &str| {
+        let found =
+            unless(NOT_FOUND, timely(Api::<Secret>::namespaced(client.clone(), namespace).get(name)).await)?;
+        found.ok_or_else(|| missing(format!("there is no Secret {name:?}")))
+    };
+    let only = |kind: &str, KeyRef { name, key }: &KeyRef, value: Option<ByteString>| {
+        let value = value.ok_or_else(|| missing(format!("there is no key {key:?} in {kind} {name:?}")))?;
+        anyhow::Ok((None, Some([(key.clone(), value)].into())))
+    };
+    let (type_, data) = match &copy.origin {
+        SecretOrigin::SecretKey(key) => {
+            only("Secret", key, secret(&key.name).await?.data.and_then(|mut data| data.remove(&key.key)))?
+        }
+        SecretOrigin::ConfigMapKey(key) => {
+            let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+            let found = unless(NOT_FOUND, timely(api.get(&key.name)).await)?;
+            let found = found.ok_or_else(|| missing(format!("there is no ConfigMap {:?}", key.name)))?;
+            let text = found.data.and_then(|mut data| data.remove(&key.key));
+            only("ConfigMap", key, text.map(|text| ByteString(text.into_bytes())))?
+        }
+        SecretOrigin::PullSecret(name) => match secret(name).await? {
+            Secret { type_: Some(kind), data, .. } if PULL_TYPES.contains(&kind.as_str()) => {
+                (Some(kind), data)
+            }
+            _ => return Err(missing(format!("Secret {name:?} is not of type {}", PULL_TYPES[0]))),
+        },
+    };
+    let metadata = ObjectMeta { name: Some(copy.name.clone()), ..ObjectMeta::default() };
+    Ok(Secret { metadata, type_, data, immutable: Some(true), ..Secret::default() })
+}
