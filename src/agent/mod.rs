@@ -7,6 +7,7 @@ pub mod frame;
 mod lifecycle;
 mod metrics;
 mod patch;
+pub mod replica;
 mod reporter;
 mod runs;
 
@@ -101,10 +102,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         health.set_ready(true);
     };
     let work = async {
-        tokio::join!(
-            ready,
-            // One `frame::serve` for each kind.
-        )
+        tokio::join!(ready, frame::serve(agent.clone(), replica::Replicas::new(agent.transfer.clone())),)
     };
     tokio::select! {
         outcome = served => outcome?,

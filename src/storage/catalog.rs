@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::error::reread;
 use super::journal::Journal;
 use super::ledger::{Ledger, Record};
 use super::{
@@ -27,7 +28,6 @@ const HEAVIEST_CATALOG: usize = 32 << 20;
 /// A page takes no further changes once it has this many.
 const PAGE_CHANGES: usize = 512;
 const PARALLEL_DELETES: usize = 16;
-const MANIFEST_TRIES: usize = 6;
 
 pub struct Catalog {
     store: Arc<Store>,
@@ -71,8 +71,13 @@ impl Catalog {
         }))
     }
 
-    pub fn store(&self) -> &Store {
+    pub fn store(&self) -> &Arc<Store> {
         &self.store
+    }
+
+    /// Where the run's private data lies.
+    pub fn prefix(&self) -> &Location {
+        &self.prefix
     }
 
     pub fn dataset(&self, id: Id) -> Option<Replica> {
@@ -117,16 +122,10 @@ impl Catalog {
         if let Some(manifest) = &replica.manifest {
             return Ok(manifest.clone());
         }
-        let at = self.home(replica.upload)?.join("manifest")?;
-        let mut tries = 1;
-        loop {
-            let read =
-                || async { codec::decode(&self.store.get(&at).await?.unwrap_or_default(), &at.to_string()) };
-            match self.persist(read).await {
-                Err(Error::Lost(_)) if tries < MANIFEST_TRIES => tries += 1,
-                outcome => return outcome,
-            }
-        }
+        let at = self.manifest_object(replica.upload)?;
+        let read =
+            || async { codec::decode(&self.store.get(&at).await?.unwrap_or_default(), &at.to_string()) };
+        self.persist(|| reread(read)).await
     }
 
     /// A URL for this site from which to read a chunk.
@@ -161,7 +160,7 @@ impl Catalog {
             let (manifest, weight) = (Some(Arc::new(manifest)), bytes.len() as u32);
             return Ok(Replica { upload, size, manifest, weight, has_objects });
         }
-        let at = self.home(upload)?.join("manifest")?;
+        let at = self.manifest_object(upload)?;
         self.persist(|| self.store.put(&at, bytes.clone())).await?;
         Ok(Replica { upload, size, manifest: None, weight: 0, has_objects: true })
     }
@@ -190,7 +189,7 @@ impl Catalog {
         replica: Replica,
         start: i64,
     ) -> impl Future<Output = Result<()>> + use<> {
-        let done = Note::Done { start, end: crate::service::now_ms(), size: replica.size };
+        let done = Note::Arrived { start, end: crate::service::now_ms(), size: replica.size };
         self.record(vec![Record::Note(replica.upload.batch, id, done), Record::Arrival(id, replica)])
     }
 
@@ -273,12 +272,16 @@ impl Catalog {
         self.background.wait().await;
     }
 
-    pub(super) fn batch_prefix(&self, batch: BatchId) -> Result<Location> {
+    fn batch_prefix(&self, batch: BatchId) -> Result<Location> {
         self.prefix.join(format_args!("data/{batch}"))
     }
 
     pub(super) fn home(&self, upload: Upload) -> Result<Location> {
         self.batch_prefix(upload.batch)?.join(upload.name())
+    }
+
+    pub(super) fn manifest_object(&self, upload: Upload) -> Result<Location> {
+        self.home(upload)?.join("manifest")
     }
 
     async fn delete(&self, upload: Upload) -> Result<()> {

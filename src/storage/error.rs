@@ -10,6 +10,9 @@ use crate::service::{MESSAGE_LIMIT, clean};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How often something must be found missing or damaged in a row to count as lost.
+pub(super) const TRIES: u32 = 6;
+
 /// No message holds a signature or a credential.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
@@ -83,6 +86,17 @@ pub async fn persist<T, F: Future<Output = Result<T>>>(
         }
         tokio::time::sleep(pauses.get_or_insert_with(backoff).next().unwrap_or_default()).await;
     }
+}
+
+/// Repeats a read that finds damage, which may have come about on the way rather than in the store.
+pub(super) async fn reread<T, F: Future<Output = Result<T>>>(read: impl Fn() -> F) -> Result<T> {
+    for _ in 1..TRIES {
+        match read().await {
+            Err(Error::Lost(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    read().await
 }
 
 #[cfg(test)]

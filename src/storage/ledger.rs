@@ -81,12 +81,10 @@ pub enum Note {
         counted: bool,
         last: bool,
     },
-    /// A source was listed, a copy arrived or a result was delivered.
-    Done { start: i64, end: i64, size: u64 },
-    /// A result's destination was free.
-    Checked,
-    /// It was still free when the delivery began, so what is there now may be ours.
-    Delivering,
+    /// A source was listed, or a copy arrived.
+    Arrived { start: i64, end: i64, size: u64 },
+    /// A result is at its destination.
+    Delivered { start: i64, end: i64, size: u64 },
     /// A multipart upload began, which has to be aborted if its delivery ends early.
     Multipart { url: String, upload: String },
 }
@@ -176,10 +174,9 @@ impl Ledger {
             Record::Arrival(id, replica) => self.add(id, replica, true),
             Record::Note(batch, id, note) => {
                 let holdings = self.holdings(batch);
-                let notes = holdings.notes.entry(id).or_default();
-                let delivered = notes.contains(&Note::Delivering);
-                notes.push(note.clone());
-                if let (Note::Done { size, .. }, true) = (note, delivered && !holdings.released.contains(&id))
+                holdings.notes.entry(id).or_default().push(note.clone());
+                if let Note::Delivered { size, .. } = note
+                    && !holdings.released.contains(&id)
                 {
                     holdings.stored_bytes += size;
                     holdings.stored_bytes -= holdings.delivered.insert(id, size).unwrap_or(0);

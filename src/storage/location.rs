@@ -21,6 +21,11 @@ impl Location {
         format!("{self}/{path}").parse()
     }
 
+    /// Whether `other` is this, or lies below it.
+    pub(super) fn contains(&self, other: &Self) -> bool {
+        self.bucket == other.bucket && other.key.prefix_matches(&self.key)
+    }
+
     /// Where `key`, which was listed under this, lies relative to it.
     pub(super) fn relative<'a>(&self, key: &'a Path) -> &'a str {
         let key: &str = key.as_ref();

@@ -7,23 +7,32 @@
 
 mod catalog;
 mod codec;
+mod copy;
 mod credentials;
+mod deliver;
 mod error;
 mod journal;
 mod ledger;
 mod location;
 mod manifest;
+mod multipart;
+mod offer;
+mod own;
 mod pack;
+mod source;
 mod store;
 mod transfer;
 mod unpack;
 
 pub use catalog::{Arrivals, Catalog};
 pub use credentials::{Credentials, Keys};
+pub use deliver::Destination;
 pub use error::{Error, Result, backoff, persist};
 pub use ledger::{Account, BatchId, Commit, Key, Note, Replica, Upload};
 pub use location::Location;
 pub use manifest::{CHUNK_SIZE, Chunk, Entry, INLINE_LIMIT, Kind, MOST_ENTRIES, Manifest};
+pub use offer::{OfferReader, Offered, Offering, Publisher, RENEWAL};
+pub use own::{Observer, Site};
 pub use pack::Tree;
 pub use store::{Audience, LINK_LIFETIME, Store};
 pub use transfer::{Links, Transfer};

@@ -92,6 +92,17 @@ impl Store {
         session
     }
 
+    /// Whether other sites reach the store over plain HTTP.
+    pub(super) fn is_plain_outside(&self) -> bool {
+        self.endpoint(Audience::OtherSites).is_some_and(|endpoint| endpoint.starts_with("http:"))
+    }
+
+    fn endpoint(&self, audience: Audience) -> Option<&str> {
+        let external =
+            self.settings.external_endpoint.as_deref().filter(|_| audience == Audience::OtherSites);
+        external.or(self.settings.endpoint.as_deref())
+    }
+
     /// Changes when the credentials do, after which URLs signed earlier may stop working.
     pub async fn edition(&self) -> u64 {
         self.session().await.edition
@@ -104,9 +115,7 @@ impl Store {
             return Ok(bucket.clone());
         }
         let keys = session.keys.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?;
-        let external = self.settings.external_endpoint.as_ref().filter(|_| audience == Audience::OtherSites);
-        let endpoint = external.or(self.settings.endpoint.as_ref());
-        let bucket = connect(&self.settings, keys, &at.bucket, endpoint.map(String::as_str))?;
+        let bucket = connect(&self.settings, keys, &at.bucket, self.endpoint(audience))?;
         session.buckets.insert(key, bucket.clone());
         Ok(bucket)
     }
@@ -195,7 +204,7 @@ impl Store {
         Ok(())
     }
 
-    async fn delete_keys(&self, near: &Location, keys: Vec<Path>) -> Result<()> {
+    pub(super) async fn delete_keys(&self, near: &Location, keys: Vec<Path>) -> Result<()> {
         let mut outcomes = self.bucket(near).await?.delete_stream(stream::iter(keys).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
             match outcome {

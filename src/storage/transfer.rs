@@ -10,21 +10,21 @@ use futures::{StreamExt, TryStreamExt, stream};
 use http::{Method, StatusCode, header};
 use md5::{Digest, Md5};
 use reqwest::{Client, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
-use super::error::summary;
+use super::error::{TRIES, summary};
 use super::manifest::Hash;
-use super::{CHUNK_SIZE, Chunk, Error, Result, blocking};
+use super::{CHUNK_SIZE, Chunk, Error, Result, blocking, codec};
 
 /// How many chunks of one dataset are in flight, budget permitting.
 pub(super) const WIDTH: usize = 16;
 /// How many requests for the small objects of a source are in flight.
 const REQUESTS: usize = 128;
-/// How often a chunk must be found missing or damaged in a row to count as lost.
-const TRIES: u32 = 6;
 /// The least that a transfer takes from the budget. It stands for the connection's buffers.
 const LEAST_SHARE: u64 = 256 << 10;
+const LONGEST_DOCUMENT: usize = 256 << 20;
 const SILENCE: Duration = Duration::from_secs(30);
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 
@@ -132,11 +132,11 @@ impl Transfer {
             outcome => outcome?,
         };
         let whole = bytes.len() as u64 == chunk.size();
-        if let Chunk::Range { etag, .. } = chunk {
+        if let Chunk::Range { offset, etag, .. } = chunk {
             if !whole {
                 return Err(Error::Unavailable(format!("{} came with the wrong length", name(&url))));
             }
-            if is_tls(&url) || (witnesses.is_empty() && matches_etag(&bytes, etag).await?) {
+            if is_tls(&url) || (*offset == 0 && matches_etag(&bytes, etag).await?) {
                 return Ok(Some(bytes));
             }
         }
@@ -148,6 +148,30 @@ impl Transfer {
                 Ok(None)
             }
             _ => Err(Error::Lost(format!("{} does not match its checksum", name(&url)))),
+        }
+    }
+
+    /// One try at reading a range of a source, for its hash alone.
+    pub(super) async fn witness(
+        &self,
+        chunk: &Chunk,
+        index: usize,
+        links: &impl Links,
+    ) -> Result<Option<Hash>> {
+        let _room = self.reserve(chunk.size()).await?;
+        let mut witnesses = Vec::new();
+        match self.try_fetch(chunk, index, links, &mut witnesses).await? {
+            Some(bytes) => checksum(&bytes).await.map(Some),
+            None => Ok(witnesses.pop()),
+        }
+    }
+
+    /// One try at reading something that another site encoded.
+    pub(super) async fn document<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
+        match download(self.request(Method::GET, url)?, url, LONGEST_DOCUMENT, |_| {}).await {
+            Ok(bytes) => codec::decode(&bytes, name(url)),
+            Err(Error::Missing(message)) => Err(Error::Lost(message)),
+            Err(error) => Err(error),
         }
     }
 
