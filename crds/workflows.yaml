@@ -665,17 +665,17 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: spec.tasks cannot change once the run has started; create a new Workflow
-          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?tasks == oldSelf.spec.?tasks"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
         - message: spec.datasets cannot change once the run has started; create a new Workflow
-          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?datasets == oldSelf.spec.?datasets"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.datasets) && has(oldSelf.spec.datasets) ? self.spec.datasets == oldSelf.spec.datasets : has(self.spec.datasets) == has(oldSelf.spec.datasets))"
         - message: spec.strategy cannot change once the run has started; create a new Workflow
-          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?strategy == oldSelf.spec.?strategy"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.strategy) && has(oldSelf.spec.strategy) ? self.spec.strategy == oldSelf.spec.strategy : has(self.spec.strategy) == has(oldSelf.spec.strategy))"
         - message: >-
             spec.strategyParameters cannot change once the run has started; create a new
             Workflow
-          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?strategyParameters == oldSelf.spec.?strategyParameters"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.strategyParameters) && has(oldSelf.spec.strategyParameters) ? self.spec.strategyParameters == oldSelf.spec.strategyParameters : has(self.spec.strategyParameters) == has(oldSelf.spec.strategyParameters))"
         - message: spec.seed cannot change once the run has started; create a new Workflow
-          rule: "!oldSelf.?status.?plan.hasValue() || self.spec.?seed == oldSelf.spec.?seed"
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.seed) && has(oldSelf.spec.seed) ? self.spec.seed == oldSelf.spec.seed : has(self.spec.seed) == has(oldSelf.spec.seed))"
     served: true
     storage: true
     subresources:

@@ -62,7 +62,11 @@ const FIXED_FIELDS: [&str; 5] = ["tasks", "datasets", "strategy", "strategyParam
 /// The definition, with the rules that span spec and status.
 pub(super) fn crd() -> CustomResourceDefinition {
     let rules = FIXED_FIELDS.map(|field| ValidationRule {
-        rule: format!("!oldSelf.?status.?plan.hasValue() || self.spec.?{field} == oldSelf.spec.?{field}"),
+        // Written with has(), since the API server cannot bound the cost of comparing optional values.
+        rule: format!(
+            "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.{field}) && has(oldSelf.spec.{field}) \
+             ? self.spec.{field} == oldSelf.spec.{field} : has(self.spec.{field}) == has(oldSelf.spec.{field}))"
+        ),
         message: Some(format!("spec.{field} cannot change once the run has started; create a new Workflow")),
         ..ValidationRule::default()
     });
