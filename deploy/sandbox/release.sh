@@ -3,14 +3,25 @@
 
 IMAGE=localhost/stowage
 
+# Gives up as soon as the new image is seen to crash again and again.
+await_rollout() {
+    local scope=(--context "$1" --namespace stowage --selector "$ROLLED") end=$((SECONDS + 300))
+    until kubectl rollout status deployment "${scope[@]}" --timeout 10s &>/dev/null; do
+        ((SECONDS < end)) || return 1
+        kubectl get pods "${scope[@]}" --output json | jq --exit-status --arg image "$IMAGE:$TAG" '
+            all(.items[].status.containerStatuses[]?; .image != $image or .state.waiting.reason != "CrashLoopBackOff")
+        ' >/dev/null || return 1
+        sleep 1
+    done
+}
+
 upgrade_release() {
     local hub=false
     [ "$1" != "$HUB" ] || hub=true
     helm upgrade --install stowage "$REPO/charts/stowage" --kube-context "$1" --namespace stowage \
         --force-conflicts --history-max 2 --set "hub.enabled=$hub,image.repository=$IMAGE" \
         --set-string "hub.imageTag=$(<"$STATE/hub.tag"),agent.imageTag=$(<"$STATE/agent.tag")" >/dev/null
-    kubectl --context "$1" --namespace stowage rollout status deployment --selector "$ROLLED" --timeout 120s \
-        >/dev/null || die "Stowage did not start in $1:$(echo && site_logs "$1")"
+    await_rollout "$1" || die "Stowage did not start in $1:$(echo && site_logs "$1")"
     images "$1" list --quiet "name~=^$IMAGE:" |
         { grep -vF -f "$STATE/hub.tag" -f "$STATE/agent.tag" || true; } |
         while read -r unused; do forget_image "$1" "$unused"; done
@@ -26,7 +37,7 @@ forget_image() {
 
 # reload BINARY [hub|agent]: into both, unless one is named.
 reload() (
-    local binary=${1:?name a binary} part=${2:-} tag targets=("${SITES[@]}")
+    local binary=${1:?name a binary} part=${2:-} TAG targets=("${SITES[@]}")
     [[ $part =~ ^(hub|agent|)$ ]] || die "cannot reload '$part': choose hub or agent"
     [ -x "$binary" ] || die "$binary is not a program"
     [[ $(ldd "$binary" 2>&1) != *"=>"* ]] || die "$binary is not linked statically: build it with make binary"
@@ -35,11 +46,11 @@ reload() (
 
     [ -e "$STATE/hub.tag" ] || part=
     [ "$part" != hub ] || targets=("$HUB")
-    tag=$(openssl dgst -sha256 -r "$binary" | cut -c-12)
-    say "loading $IMAGE:$tag into ${targets[*]}"
-    INTO=${targets[*]} load_stowage_image "$IMAGE:$tag" "$binary"
-    [ "$part" = agent ] || { echo "$tag" >"$STATE/hub.tag" && install "$binary" "$STATE/bin/stowage"; }
-    [ "$part" = hub ] || echo "$tag" >"$STATE/agent.tag"
+    TAG=$(openssl dgst -sha256 -r "$binary" | cut -c-12)
+    say "loading $IMAGE:$TAG into ${targets[*]}"
+    INTO=${targets[*]} load_stowage_image "$IMAGE:$TAG" "$binary"
+    [ "$part" = agent ] || { echo "$TAG" >"$STATE/hub.tag" && install "$binary" "$STATE/bin/stowage"; }
+    [ "$part" = hub ] || echo "$TAG" >"$STATE/agent.tag"
     ROLLED="app.kubernetes.io/component in (${part:-hub,agent})" for_each upgrade_release "${targets[@]}"
 )
 

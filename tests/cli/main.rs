@@ -1,5 +1,6 @@
 //! The commands that need no cluster, through the real binary.
 
+mod examples;
 mod generate;
 mod generated;
 mod import;
