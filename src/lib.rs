@@ -18,3 +18,5 @@ pub mod run;
 pub mod service;
 #[cfg(feature = "cluster")]
 pub mod storage;
+#[cfg(feature = "cluster")]
+pub mod worker;

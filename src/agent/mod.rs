@@ -3,6 +3,7 @@
 //! [`frame`] watches one kind of batch and gives each live one a task, in which `lifecycle` runs the kind's
 //! [`Driver`] between the finalizer's coming and going. `reporter` writes the status of both kinds.
 
+mod binding;
 pub mod frame;
 mod lifecycle;
 mod metrics;
@@ -57,6 +58,8 @@ pub struct Settings {
     /// For how many seconds a deleted batch waits for its pods and data to go, before it leaves them behind.
     #[arg(long, env = "STOWAGE_CLEANUP_SECONDS", default_value_t = 300)]
     pub cleanup_seconds: u64,
+    #[command(flatten)]
+    pub limits: binding::Limits,
 }
 
 /// What all of an agent's batches share.
@@ -102,7 +105,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         health.set_ready(true);
     };
     let work = async {
-        tokio::join!(ready, frame::serve(agent.clone(), replica::Replicas::new(agent.transfer.clone())),)
+        let replicas = frame::serve(agent.clone(), replica::Replicas::new(agent.transfer.clone()));
+        tokio::join!(ready, replicas, binding::serve(agent.clone()))
     };
     tokio::select! {
         outcome = served => outcome?,

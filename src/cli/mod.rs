@@ -13,6 +13,8 @@ pub mod input;
 mod join;
 mod plan;
 pub mod planning;
+#[cfg(feature = "cluster")]
+mod worker;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -39,6 +41,9 @@ enum Command {
     #[cfg(feature = "cluster")]
     Join(Box<join::Args>),
     Plan(plan::Args),
+    #[cfg(feature = "cluster")]
+    #[command(hide = true)]
+    Worker(worker::Args),
 }
 
 impl Command {
@@ -54,6 +59,8 @@ impl Command {
             #[cfg(feature = "cluster")]
             Self::Join(args) => args.run(),
             Self::Plan(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Worker(args) => args.run(),
         }
     }
 }

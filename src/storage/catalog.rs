@@ -202,6 +202,13 @@ impl Catalog {
         self.record(vec![Record::Note(batch, id, note)])
     }
 
+    /// Keeps the end of what an attempt of a task printed.
+    pub fn log(self: &Arc<Self>, batch: BatchId, task: Id, attempt: u64, tail: bytes::Bytes) {
+        if !tail.is_empty() {
+            drop(self.record(vec![Record::Log { batch, task, attempt, tail }]));
+        }
+    }
+
     /// Stops serving a replica that a reader found missing or damaged.
     pub fn discard(self: &Arc<Self>, id: Id, replica: &Replica) -> impl Future<Output = Result<()>> + use<> {
         self.record(vec![Record::Lost(id, replica.upload)])

@@ -41,6 +41,11 @@ impl Upload {
         Self { batch, nonce: rand::random() }
     }
 
+    /// For an output of a task's attempt. A restarted agent arrives at the same.
+    pub fn of(batch: BatchId, attempt: u64, output: usize) -> Self {
+        Self { batch, nonce: BatchId::of(&format!("{attempt}/{output}")).0 }
+    }
+
     pub(super) fn name(&self) -> String {
         format!("{:016x}", self.nonce)
     }
@@ -64,6 +69,8 @@ pub struct Replica {
 pub struct Commit {
     pub batch: BatchId,
     pub task: Id,
+    /// Tells it from the batch's other attempts of the task.
+    pub attempt: u64,
     /// In Unix milliseconds.
     pub start: i64,
     pub end: i64,
@@ -99,6 +106,13 @@ pub(super) enum Record {
     Lost(Id, Upload),
     /// The batch was deleted, with its data.
     Dropped(BatchId),
+    /// The end of what an attempt of a task printed. It is kept in the journal alone.
+    Log {
+        batch: BatchId,
+        task: Id,
+        attempt: u64,
+        tail: bytes::Bytes,
+    },
 }
 
 /// What can be waited for.
@@ -183,6 +197,7 @@ impl Ledger {
                     holdings.publish();
                 }
             }
+            Record::Log { .. } => {}
             Record::Released(batch, ids) => ids.into_iter().for_each(|id| self.remove(batch, id)),
             Record::Lost(id, upload) => {
                 if self.holdings(upload.batch).replicas.get(&id).is_some_and(|held| held.upload == upload) {
