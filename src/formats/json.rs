@@ -20,7 +20,7 @@ fn read<'a, T: Deserialize<'a>>(json: &'a str, with_line: bool) -> anyhow::Resul
         Err(error) => error,
     };
     let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-    let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != ".");
+    let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != "." && path != "?");
     let field = path.map(|path| format!("{}: ", path.trim_end_matches(".?"))).unwrap_or_default();
     let position = format!(" at line {} column {}", plain.line(), plain.column());
     let message = plain.to_string();
