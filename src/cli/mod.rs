@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cluster")]
 mod agent;
+mod compare;
 mod crds;
 mod emit;
 mod generate;
@@ -33,6 +34,7 @@ struct Cli {
 enum Command {
     #[cfg(feature = "cluster")]
     Agent(agent::Args),
+    Compare(compare::Args),
     Crds(crds::Args),
     Generate(generate::Args),
     #[cfg(feature = "cluster")]
@@ -51,6 +53,7 @@ impl Command {
         match self {
             #[cfg(feature = "cluster")]
             Self::Agent(args) => args.run(),
+            Self::Compare(args) => args.run(),
             Self::Crds(args) => args.run(),
             Self::Generate(args) => args.run(),
             #[cfg(feature = "cluster")]

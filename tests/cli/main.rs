@@ -1,5 +1,6 @@
 //! The commands that need no cluster, through the real binary.
 
+mod compare;
 mod examples;
 mod generate;
 mod generated;
