@@ -55,14 +55,19 @@ impl Schedule<'_> {
             let add = |replica| cost += cx.problem.replica_cost(&replica);
             self.stores.settle(cx, makespan, &mut self.scratch_times, add);
         }
-        let overfull = self.stores.overfull(cx, makespan);
-        let faults = self.stores.stranded.len() as f64
+        Outcome { makespan, cost, reliability: self.reliability(), faults: self.faults() }
+    }
+
+    /// [`Outcome::faults`] alone, which takes less time.
+    pub fn faults(&self) -> f64 {
+        let cx = self.cx;
+        let overfull = self.stores.overfull(cx, self.makespan());
+        self.stores.stranded.len() as f64
             + overfull
                 .iter()
                 .map(|&(site, most)| 1.1 - cx.capacities[site].unwrap_or(most) / most)
                 .sum::<f64>()
-            + self.overbooked().iter().map(|&(_, excess)| excess).sum::<f64>();
-        Outcome { makespan, cost, reliability: self.reliability(), faults }
+            + self.overbooked().iter().map(|&(_, excess)| excess).sum::<f64>()
     }
 
     /// The first rule that the schedule breaks.

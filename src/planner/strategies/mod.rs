@@ -1,6 +1,21 @@
 //! The registry of strategies. A new one is a module with a `Strategy`, and a line in [`ALL`].
 
+mod batches;
+mod cwfs;
+mod dcp;
+#[cfg(test)]
+mod examples;
+mod ga;
+mod grasp;
 mod heft;
+mod layout;
+mod mapping;
+mod parameters;
+mod rnsga2;
+mod search;
+mod walk;
+
+pub use layout::published_cost;
 
 use itertools::Itertools;
 use rand::SeedableRng;
@@ -10,7 +25,22 @@ use super::{Context, Options, Refusal};
 use crate::model::Plan;
 
 /// Every strategy, in the order in which they are listed to users.
-pub const ALL: &[Strategy] = &[heft::STRATEGY];
+pub const ALL: &[Strategy] = &[
+    layout::TWO_STAGE,
+    layout::PSO,
+    cwfs::CWFS_IMPSO,
+    cwfs::CWFS_GA,
+    cwfs::PLAIN_IMPSO,
+    cwfs::PLAIN_GA,
+    rnsga2::STRATEGY,
+    dcp::STRATEGY,
+    batches::MYOPIC,
+    batches::MIN_MIN,
+    batches::MAX_MIN,
+    heft::STRATEGY,
+    grasp::STRATEGY,
+    ga::STRATEGY,
+];
 
 /// A way to decide where tasks run and data goes.
 pub struct Strategy {
