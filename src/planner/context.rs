@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::builder::staging::{self, Shared};
 use super::eligibility::Eligibility;
 use super::paths::Paths;
-use super::{Refusal, Start};
+use super::{Refusal, Start, bound};
 use crate::model::{DatasetId, PoolId, Problem, SiteId, SiteSet, TaskId};
 
 /// A problem as it stands at a start. Every strategy and every thread reads the same one.
@@ -49,6 +49,7 @@ pub struct Context<'a> {
     /// Datasets that may be in the same sites share their paths.
     regions: Vec<(SiteSet, OnceLock<Paths>)>,
     region_of: Vec<u32>,
+    cost_bound: OnceLock<f64>,
 }
 
 /// A task's figures.
@@ -75,6 +76,8 @@ pub(super) struct Machine {
     pub memory: f64,
     /// Only if tasks could fill it.
     pub disk: Option<u64>,
+    /// For a second.
+    pub price: f64,
     slowness: f64,
     staging_pace: f64,
 }
@@ -118,6 +121,7 @@ impl<'a> Context<'a> {
             shared: Vec::new(),
             regions: Vec::new(),
             region_of: Vec::new(),
+            cost_bound: OnceLock::new(),
             ends,
             pending,
             usable,
@@ -169,6 +173,7 @@ impl<'a> Context<'a> {
                 (disk as f64) < largest * (pool.cpu as f64 / self.least_request[0]).max(1.0)
                     || self.least_request[0] == 0.0
             }),
+            price: pool.price_per_hour / 3600.0,
             slowness: 1.0 / pool.speed,
             staging_pace: 1.0 / self.problem.sites[pool.site].staging_speed,
         });
@@ -270,6 +275,16 @@ impl<'a> Context<'a> {
             self.problem.tasks[running.task].outputs.iter().for_each(|&output| origins[output].push(site));
         }
         origins
+    }
+
+    /// No plan that meets the deadline costs less.
+    pub fn cost_bound(&self) -> f64 {
+        *self.cost_bound.get_or_init(|| bound::cost(self))
+    }
+
+    /// No plan ends sooner.
+    pub fn makespan_bound(&self) -> f64 {
+        bound::makespan(self)
     }
 
     fn edge_list(&self, task: TaskId, list: usize) -> &[u32] {

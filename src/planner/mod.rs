@@ -3,6 +3,7 @@
 //! A [`strategies::Strategy`] only decides. The one [`builder::Schedule`] times its decisions by the rules of
 //! the model, and the model's price function prices them.
 
+mod auto;
 mod bound;
 pub mod builder;
 mod context;
@@ -33,8 +34,8 @@ pub fn plan(problem: &Problem, start: &Start, options: &Options) -> Result<Plan,
     };
     plan.guessed_share = plan.share_of_guesses(problem, start.now);
     plan.lower_bound = match problem.goal.minimize {
-        Objective::Cost => bound::cost(&cx),
-        Objective::Time => bound::makespan(&cx),
+        Objective::Cost => cx.cost_bound(),
+        Objective::Time => cx.makespan_bound(),
     };
     match Missed::by(&plan, problem, start.spent) {
         Some(limit) => Err(Refusal::GoalMissed { limit, nearest: Box::new(plan) }),

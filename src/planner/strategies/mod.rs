@@ -26,6 +26,7 @@ use crate::model::Plan;
 
 /// Every strategy, in the order in which they are listed to users.
 pub const ALL: &[Strategy] = &[
+    super::auto::STRATEGY,
     layout::TWO_STAGE,
     layout::PSO,
     cwfs::CWFS_IMPSO,

@@ -1,0 +1,76 @@
+//! Simulated annealing over drafts.
+
+use rand::RngExt;
+use rand_pcg::Pcg64Mcg;
+
+use super::guide::Guide;
+use super::moves::{Mover, Phase};
+use super::packer::Packer;
+use super::seeds::Candidate;
+use super::tune;
+use crate::api::Objective;
+use crate::model::SiteId;
+
+/// One stretch of annealing.
+#[derive(Clone, Copy)]
+pub struct Stage {
+    pub phase: Phase,
+    /// The temperatures at its start and its end, as shares of the phase's usual one.
+    pub heat: (f64, f64),
+    pub work: u64,
+    /// The site to which all tasks are confined.
+    pub only: Option<SiteId>,
+}
+
+/// Missing a limit by some share first weighs like this many times that share of the objective. The weight
+/// rises while the search is outside the limits and falls while it is inside, so that it follows their edge.
+const FIRST_PENALTY: f64 = 3.0;
+const PENALTIES: (f64, f64) = (0.3, 1e4);
+
+/// The best draft that a walk from `from` meets.
+pub fn anneal<'a>(
+    guide: &'a Guide<'a>,
+    packer: &mut Packer<'a>,
+    from: &Candidate,
+    stage: Stage,
+    rng: &mut Pcg64Mcg,
+) -> Candidate {
+    let (aim, began) = (packer.aim, packer.work);
+    let (mut best, mut current, mut next) = (from.clone(), from.clone(), from.clone());
+    // A move shifts about one task's share of the objective.
+    let usual = match (aim.minimize, stage.phase) {
+        (Objective::Cost, Phase::Pack) => tune("TCP", 0.5),
+        (Objective::Cost, Phase::Polish) => tune("TCX", 0.15),
+        (Objective::Time, Phase::Pack) => tune("TTP", 0.5),
+        (Objective::Time, Phase::Polish) => tune("TTX", 0.5),
+    } / from.draft.steps.len().max(10) as f64;
+    let mut mover = Mover::new(guide, packer.offers, aim, stage.phase, stage.only);
+    mover.adopt(&mut current.draft);
+    let mut penalty = FIRST_PENALTY;
+    while packer.work - began < stage.work && !aim.is_reached(&best.score) {
+        let before = packer.work;
+        next.draft.clone_from(&current.draft);
+        packer.work += 10 + next.draft.steps.len() as u64 / 4;
+        let Some(kind) = mover.change(&mut next.draft, &current.score, rng) else { continue };
+        next.score = packer.score(&mut next.draft);
+        if aim.prefers(&next.score, &best.score) {
+            best.draft.clone_from(&next.draft);
+            best.score = next.score;
+        }
+        let done = (packer.work - began) as f64 / stage.work as f64;
+        let temperature = usual * stage.heat.0 * (stage.heat.1 / stage.heat.0).powf(done);
+        let rise = aim.energy(&next.score) - aim.energy(&current.score)
+            + penalty * (aim.miss(&next.score) - aim.miss(&current.score));
+        let accepted = rise <= -temperature * rng.random::<f64>().ln();
+        super::stat(stage.phase, kind, packer.work - before, accepted, rise);
+        if accepted {
+            std::mem::swap(&mut current, &mut next);
+            mover.adopt(&mut current.draft);
+            packer.work += current.draft.steps.len() as u64;
+        }
+        let pace = (tune("PACE", 60.0) * (packer.work - before) as f64 / stage.work as f64).min(0.05);
+        penalty = (penalty * if aim.miss(&current.score) > 0.0 { 1.0 + pace } else { 1.0 - pace * 0.5 })
+            .clamp(PENALTIES.0, PENALTIES.1);
+    }
+    best
+}
