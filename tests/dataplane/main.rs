@@ -1,0 +1,12 @@
+//! The data plane against a real S3 server on loopback. It needs `minio` on PATH, and no cluster.
+#![cfg(feature = "cluster")]
+
+mod catalog;
+mod copies;
+mod files;
+mod minio;
+mod proxy;
+mod results;
+mod site;
+mod sources;
+mod trees;
