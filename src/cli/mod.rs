@@ -14,6 +14,7 @@ pub mod input;
 mod join;
 mod plan;
 pub mod planning;
+mod simulate;
 #[cfg(feature = "cluster")]
 mod worker;
 
@@ -43,6 +44,7 @@ enum Command {
     #[cfg(feature = "cluster")]
     Join(Box<join::Args>),
     Plan(plan::Args),
+    Simulate(simulate::Args),
     #[cfg(feature = "cluster")]
     #[command(hide = true)]
     Worker(worker::Args),
@@ -62,6 +64,7 @@ impl Command {
             #[cfg(feature = "cluster")]
             Self::Join(args) => args.run(),
             Self::Plan(args) => args.run(),
+            Self::Simulate(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Worker(args) => args.run(),
         }

@@ -41,6 +41,12 @@ fn parameter(text: &str) -> anyhow::Result<(String, f64)> {
 impl Planning {
     /// The problem in the files, and the Workflow's own options with those of the command line on top.
     pub fn load(self) -> anyhow::Result<(Problem, Options)> {
+        let (loaded, options) = self.load_manifests()?;
+        Ok((problem(&loaded)?, options))
+    }
+
+    /// As [`Self::load`], before validation.
+    pub fn load_manifests(self) -> anyhow::Result<(Loaded, Options)> {
         let loaded = self.input.load()?;
         let mut options = Options { effort: self.effort, ..Options::from(&loaded.workflow.spec) };
         if let Some(strategy) = self.strategy.filter(|strategy| *strategy != options.strategy) {
@@ -49,14 +55,19 @@ impl Planning {
         }
         options.seed = self.seed.unwrap_or(options.seed);
         options.parameters.extend(self.parameters);
-        Ok((problem(&loaded)?, options))
+        Ok((loaded, options))
     }
 }
 
-/// Validates what was loaded. A Workflow with no namespace is in `default`.
-pub fn problem(Loaded { providers, data_centers, workflow }: &Loaded) -> anyhow::Result<Problem> {
-    let namespace = workflow.namespace().unwrap_or_else(|| "default".into());
-    Ok(Problem::new(providers, data_centers, &workflow.spec, &namespace, &workflow.name_any())?)
+/// Validates what was loaded.
+pub fn problem(loaded: &Loaded) -> anyhow::Result<Problem> {
+    let Loaded { providers, data_centers, workflow } = loaded;
+    Ok(Problem::new(providers, data_centers, &workflow.spec, &namespace(loaded), &workflow.name_any())?)
+}
+
+/// A Workflow with no namespace is in `default`.
+pub fn namespace(loaded: &Loaded) -> String {
+    loaded.workflow.namespace().unwrap_or_else(|| "default".into())
 }
 
 /// Shows a bar on a terminal once planning has taken a while. It goes when the options are dropped.

@@ -18,7 +18,7 @@ use super::workflows::Subject;
 use super::{Hub, secrets};
 use crate::api::{WorkflowSpec, labels};
 use crate::model::SiteId;
-use crate::run::{Action, Answer, BatchObject, Cloud, Event, Grant, Outage, Run, SecretCopy, Wishes};
+use crate::run::{Action, Answer, BatchObject, Cloud, Event, Outage, Run, SecretCopy, Wishes};
 use crate::service::{MESSAGE_LIMIT, clean, now_ms};
 
 /// Progress can be read back from the members, so it is saved only this often, or less for a large record.
@@ -53,7 +53,6 @@ pub struct Driver<'a> {
     background: JoinSet<Done>,
     fleet: Option<Arc<Fleet>>,
     cloud: Option<Arc<Cloud>>,
-    grant: Grant,
     /// Sites that refuse this run's writes, and when they last did.
     refusing: HashMap<SiteId, (Outage, f64)>,
     /// Sites whose DataCenter is gone, since when.
@@ -76,7 +75,6 @@ impl<'a> Driver<'a> {
             background: JoinSet::new(),
             fleet: None,
             cloud: None,
-            grant: Grant::default(),
             refusing: HashMap::new(),
             missing: HashMap::new(),
             generation: None,
@@ -221,21 +219,10 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Steps until the run and the arbiter agree, and returns how long to rest.
+    /// Returns how long to rest.
     async fn step(&mut self) -> anyhow::Result<Duration> {
         let (began, now, hub) = (Instant::now(), self.now(), self.hub);
-        let (mut actions, mut grant) = (Vec::new(), std::mem::take(&mut self.grant));
-        self.grant = self.compute(|run| {
-            loop {
-                actions.extend(run.step(now));
-                let answer = hub.registry.claim(run);
-                if answer == grant {
-                    return answer;
-                }
-                run.observe(now, Event::Granted(answer.clone()));
-                grant = answer;
-            }
-        });
+        let actions = self.compute(|run| run.step(now, |run| hub.registry.claim(run)));
         let rest = began.elapsed() * STEP_REST;
         self.follow_places();
         if actions.iter().any(|action| matches!(action, Action::Save)) {

@@ -9,7 +9,7 @@ use super::batch::{Slot, Work};
 use crate::model::Cost;
 
 /// Between two pods on one node, this many pod starts are no reason to call the lease ended.
-const JOINED_POD_STARTS: f64 = 5.0;
+pub(super) const JOINED_POD_STARTS: f64 = 5.0;
 
 /// What a run has cost at each site. A copy is charged to the site that sends it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

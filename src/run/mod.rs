@@ -20,6 +20,7 @@ mod progress;
 mod record;
 mod render;
 mod replan;
+pub mod sim;
 mod steer;
 mod summary;
 
@@ -84,8 +85,6 @@ pub enum Event {
     Wishes(Wishes),
     /// The answer to [`Action::Plan`].
     Planned(Box<Answer>),
-    /// The [`Arbiter`]'s answer to [`Run::claim`].
-    Granted(Grant),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -154,7 +153,11 @@ impl Run {
         cloud: Cloud,
         policy: Policy,
     ) -> Result<Self, Invalid> {
-        let mut run = Self::resume(Record::new(identity, spec, cloud), policy)?;
+        Self::begin(Record::new(identity, spec, cloud), policy)
+    }
+
+    fn begin(record: Record, policy: Policy) -> Result<Self, Invalid> {
+        let mut run = Self::resume(record, policy)?;
         run.sites.fill(SiteView { listed: true, outage: None });
         run.unsaved = true;
         Ok(run)
@@ -207,18 +210,22 @@ impl Run {
             Event::Cloud(cloud) => self.follow_cloud(&cloud),
             Event::Wishes(wishes) => self.follow_wishes(wishes),
             Event::Planned(answer) => self.take_answer(*answer),
-            Event::Granted(grant) => self.grant = grant,
         }
     }
 
-    /// Decides what to do at `now`.
-    pub fn step(&mut self, now: f64) -> Vec<Action> {
+    /// Decides what to do at `now`. `arbitrate` puts [`Run::claim`] to the [`Arbiter`], and returns its grant.
+    pub fn step(&mut self, now: f64, mut arbitrate: impl FnMut(&Self) -> Grant) -> Vec<Action> {
         (self.now, self.wake) = (self.now.max(now), f64::INFINITY);
-        self.meter();
-        self.take_course();
-        self.send_orders();
-        let save = std::mem::take(&mut self.unsaved).then_some(Action::Save);
-        save.into_iter().chain(self.actions.drain(..)).collect()
+        loop {
+            self.meter();
+            self.take_course();
+            self.send_orders();
+            let grant = arbitrate(self);
+            if std::mem::replace(&mut self.grant, grant) == self.grant {
+                let save = std::mem::take(&mut self.unsaved).then_some(Action::Save);
+                return save.into_iter().chain(self.actions.drain(..)).collect();
+            }
+        }
     }
 
     /// When the next step is due even if nothing happens.
