@@ -6,7 +6,11 @@
 pub mod harness;
 
 mod demo;
+mod failures;
 mod install;
 mod join;
 mod rbac;
+mod refusals;
+mod restarts;
+mod runs;
 mod schema;

@@ -1,6 +1,7 @@
 //! What the tests share: commands against the sandbox, and a [`Tenant`] for each test.
 
 mod command;
+pub mod specs;
 mod tenant;
 
 use std::time::{Duration, Instant};

@@ -33,6 +33,11 @@ impl Tenant {
         Self::create(name, Box::new(()))
     }
 
+    /// A namespace that is there already, and stays.
+    pub fn existing(&self, namespace: &str) -> std::mem::ManuallyDrop<Self> {
+        std::mem::ManuallyDrop::new(Self { namespace: namespace.to_owned(), _turn: Box::new(()) })
+    }
+
     fn create(name: &str, turn: Box<dyn Any>) -> Self {
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": format!("{name}-")}});
         let create = kubectl(HUB, "create --filename - --output jsonpath={.metadata.name}");
@@ -52,7 +57,12 @@ impl Tenant {
     /// Creates or updates a Workflow, from its spec in YAML or JSON. The text may be indented.
     #[track_caller]
     pub fn apply(&self, name: &str, spec: &str) -> Run<'_> {
-        let spec: Value = serde_saphyr::from_str(spec).unwrap();
+        self.submit(name, serde_saphyr::from_str(spec).unwrap())
+    }
+
+    /// Creates or updates a Workflow.
+    #[track_caller]
+    pub fn submit(&self, name: &str, spec: Value) -> Run<'_> {
         let manifest =
             json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": {"name": name}, "spec": spec});
         self.kubectl("apply --server-side --filename -").stdin(manifest.to_string()).text();
@@ -156,6 +166,19 @@ impl Run<'_> {
     #[track_caller]
     pub fn failed(&self) -> WorkflowStatus {
         self.wait("failure", |status| status.phase == Some(Phase::Failed))
+    }
+
+    /// Waits until this many tasks run at once.
+    #[track_caller]
+    pub fn running(&self, count: u32) -> WorkflowStatus {
+        self.wait("running tasks", |status| status.tasks.is_some_and(|tasks| tasks.running >= count))
+    }
+
+    /// The messages of the Workflow's Events with this reason.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let selector = format!("--field-selector involvedObject.name={},reason={reason}", self.name);
+        let events = self.tenant.kubectl(&format!("get events {selector}")).items();
+        events.iter().map(|event| event["message"].as_str().unwrap().to_owned()).collect()
     }
 
     /// Returns once the Workflow is gone, and so cleaned up.
