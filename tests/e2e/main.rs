@@ -5,6 +5,7 @@
 
 pub mod harness;
 
+mod bindings;
 mod demo;
 mod failures;
 mod install;

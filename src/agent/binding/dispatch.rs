@@ -58,7 +58,7 @@ impl Run {
         {
             match only.and_then(|id| self.schedule.index(id)) {
                 Some(task) if self.schedule.graph.is_waiting(task, Queue::Solo) => {
-                    drop(self.send(task, number))
+                    self.send(task, number);
                 }
                 Some(_) => {}
                 None => shared.extend(loads.remove(&number).map(|load| (number, lanes, load))),

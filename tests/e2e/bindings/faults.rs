@@ -1,0 +1,75 @@
+//! Pods and agents that die under running tasks.
+
+use serde_json::json;
+use stowage::api::FailureReason;
+
+use super::{SITE, Site, done, failure, merged, producer, retries, task};
+use crate::harness::{Tenant, await_sites, kubectl, wait_until};
+
+/// Holds a task until the test lets it go with [`release`].
+const GATE: &str = "until test -e /bin/go; do sleep 0.1; done";
+
+fn release(site: &Site, pod: &str) {
+    wait_until("a lane to enter", || site.kubectl(&format!("exec {pod} -- touch /bin/go")).outcome().is_ok());
+}
+
+fn agent(arguments: &str) {
+    kubectl(SITE, &format!("--namespace stowage {arguments}")).text();
+}
+
+/// Returns once the agent that ran before is gone.
+fn reconfigure_agent(verb: &str, arguments: &str) {
+    agent(&format!("{verb} deployment/stowage-agent {arguments}"));
+    agent("rollout status deployment/stowage-agent");
+}
+
+#[test]
+fn a_deleted_pod_repeats_only_what_had_not_committed_and_uses_no_retry() {
+    let site = Site::new("deleted");
+    let tasks =
+        [producer(0, &[], "echo a >/stowage/out/o"), task(1, &[0], &format!("{GATE}; cat /stowage/in/0"))];
+    let binding = site.bind("b", tasks, json!({"lanes": {"count": 1}}));
+    let before =
+        binding.wait("the second task", |report| report.done.len() == 1 && report.running.contains(&1));
+    site.kubectl("delete pod b-0").text();
+    release(&site, "b-1");
+    let after = binding.succeeds(0..2);
+    assert_eq!((&after.done[0], retries(&after)), (&before.done[0], vec![("Infrastructure", 1)]));
+}
+
+#[test]
+fn tasks_and_their_counts_outlive_the_agent() {
+    let site = Site::of(Tenant::exclusive("restart"), "baseline");
+    let once = |id| format!("mkdir /bin/ran-{id}; touch /stowage/out/o");
+    let tasks = [
+        merged(task(0, &[], "exit 1"), json!({"retries": 4})),
+        producer(1, &[], &format!("sleep 1; {}; {GATE}", once(1))),
+        producer(2, &[1], &once(2)),
+        producer(3, &[2], &once(3)),
+    ];
+    let binding = site.bind("b", tasks, json!({"lanes": {"count": 1}}));
+    binding.wait("a retry", |report| report.running.contains(&1) && !report.retries.is_empty());
+    reconfigure_agent("scale", "--replicas 0");
+    agent("wait pods --selector app.kubernetes.io/component=agent --for delete");
+    release(&site, "b-0");
+    reconfigure_agent("scale", "--replicas 1");
+
+    let report = binding.settled();
+    assert_eq!((done(&report), failure(&report, 0).attempts), ([1, 2, 3].into(), 5));
+    assert_eq!((retries(&report), report.usage.spans.len()), (vec![("Error", 4)], 1));
+    let started = site.kubectl("get events --field-selector reason=Scheduled").items();
+    assert_eq!(started.len(), 1);
+    await_sites();
+}
+
+#[test]
+fn an_image_that_stays_missing_fails_its_tasks_after_the_bound() {
+    let site = Site::of(Tenant::exclusive("no-image"), "baseline");
+    reconfigure_agent("set env", "STOWAGE_START_TIMEOUT=3s");
+    let binding = site.bind("b", [task(0, &[], "true")], json!({"lanes": {"image": "localhost/absent:1"}}));
+    let report = binding.settled();
+    reconfigure_agent("set env", "STOWAGE_START_TIMEOUT-");
+    assert_eq!((failure(&report, 0).reason, report.usage.spans.len()), (FailureReason::CannotStart, 0));
+    assert!(failure(&report, 0).message.contains("localhost/absent"), "{report:#?}");
+    await_sites();
+}
