@@ -168,10 +168,9 @@ impl Run {
         self.schedule.outbox.push((number, ToStager::Drop(void.into_iter().collect())));
         for (ticket, progress) in live {
             // A recall may have been lost with the connection.
-            if let Some(attempt) =
-                self.schedule.attempts.get_mut(&ticket).filter(|a| a.phase == Phase::Recalled)
+            if let Some(attempt) = self.schedule.attempts.get(&ticket).filter(|a| a.phase == Phase::Recalled)
             {
-                attempt.phase = Phase::Queued;
+                self.schedule.outbox.push((attempt.pod, ToStager::Recall(ticket)));
             }
             self.progress(number, ticket, progress);
             self.schedule.enforce(ticket);

@@ -76,10 +76,21 @@ pub struct Health {
     pub obstacle: Option<Obstacle>,
     /// A stager has started, and should be heard from.
     pub staging: bool,
+    /// It is the one that runs before an unwrapped task.
+    pub staging_inputs: bool,
     pub lanes: Vec<Container>,
 }
 
 impl Health {
+    /// Whether the pod has been able to run a task, and has not ended.
+    pub fn is_up(&self) -> bool {
+        let started = |lane: &Container| match lane {
+            Container::Ended(ending) => !ending.never_started(),
+            other => *other == Container::Running,
+        };
+        self.lost.is_none() && self.lanes.iter().any(started)
+    }
+
     pub fn of(pod: &Pod) -> Option<Self> {
         let shape = Shape::of(pod)?;
         let status = pod.status.clone().unwrap_or_default();
@@ -114,6 +125,7 @@ impl Health {
             lost: lost.map(|cause| condition("DisruptionTarget", "True").unwrap_or(cause)),
             obstacle: unschedulable.or_else(|| containers().find_map(obstacle)),
             staging: inputs == Container::Running || stager == Container::Running,
+            staging_inputs: inputs == Container::Running,
             lanes: (0..shape.lanes).map(|lane| named(&pod::lane_name(lane))).collect(),
         })
     }

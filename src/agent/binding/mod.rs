@@ -1,9 +1,10 @@
 //! Runs TaskBindings in pods. `docs/tasks.md` says what users can rely on.
 //!
 //! Each live binding has one [`run::Run`], a loop over what its pods, its stagers, the catalog and the hub say.
-//! It acts through `dispatch` (tasks to pods), `outcomes` (commits and failures), `fleet` (starting and ending
-//! pods) and `access` (signed URLs). The decisions behind those are pure: `graph`, `schedule`, `sizing` and `room`.
-//! Bindings meet on the `board`, which routes pods and streams to them and shares out their instance.
+//! It acts through `dispatch` (tasks to pods), `outcomes` (commits and failures), `scaling` (starting and ending
+//! pods), `watchdog` (pods that fail) and `access` (signed URLs). The decisions behind those do no I/O: `graph`,
+//! `schedule`, `sizing` and `room`. Bindings meet on the `board`, which routes pods and streams to them and
+//! shares out their instance.
 
 mod access;
 mod board;
@@ -15,6 +16,7 @@ mod outcomes;
 mod pod;
 mod room;
 mod run;
+mod scaling;
 mod schedule;
 mod server;
 mod sizing;

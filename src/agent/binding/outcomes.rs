@@ -178,16 +178,16 @@ impl Run {
         let again = self.schedule.tasks[task].count(failure.reason, retries);
         self.schedule.failing(ticket);
         self.catalog.log(self.batch, self.tasks[task].id, ticket, tail(&log));
-        self.note(task, Failure { log, ..failure }, again, true);
+        self.note(task, Failure { log, ..failure }, again, Some(ticket));
     }
 
     /// Fails a task that waits, because it cannot be started.
     pub fn give_up(&mut self, task: Index, why: String) {
         self.schedule.set_state(task, State::Recording);
-        self.note(task, Failure::new(FailureReason::CannotStart, why), false, false);
+        self.note(task, Failure::new(FailureReason::CannotStart, why), false, None);
     }
 
-    fn note(&mut self, task: Index, failure: Failure, again: bool, attempted: bool) {
+    fn note(&mut self, task: Index, failure: Failure, again: bool, ticket: Option<Ticket>) {
         let spec = &self.tasks[task];
         let failed = Failed {
             id: spec.id,
@@ -198,21 +198,21 @@ impl Run {
             last_lines: if again { String::new() } else { last_lines(&failure.log) },
         };
         tracing::info!(task = spec.name, reason = ?failed.reason, cause = failed.message, again, "a task failed");
-        let counted = attempted && failed.reason != FailureReason::Infrastructure;
+        let counted = ticket.is_some() && failed.reason != FailureReason::Infrastructure;
         let written = self.catalog.note(
             self.batch,
             spec.id,
             Note::Failure { failed: failed.clone(), counted, last: !again },
         );
-        self.once_written(written, Event::Noted { task, failed, again });
+        self.once_written(written, Event::Noted { task, ticket, failed, again });
     }
 
-    pub fn noted(&mut self, task: Index, failed: Failed, again: bool) {
+    pub fn noted(&mut self, task: Index, ticket: Option<Ticket>, failed: Failed, again: bool) {
         self.report.update(|report| {
             report.running.remove(&failed.id);
             tally(report, failed, again);
         });
-        self.schedule.failed(task, again, self.now);
+        self.schedule.failed(task, ticket, again, self.now);
     }
 
     /// Takes a damaged input out of the catalog. The task waits until the hub has had it replaced.

@@ -265,3 +265,40 @@ impl Blueprint<'_> {
 fn literal(text: &str) -> String {
     text.replace('$', "$$")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::TaskBindingSpec;
+
+    fn build(shape: Shape) -> Pod {
+        let task = BoundTask { args: vec!["$(HOME) $$".into()], ..BoundTask::default() };
+        let mut binding = TaskBinding::new("b", TaskBindingSpec { tasks: vec![task], ..Default::default() });
+        binding.metadata.uid = Some("uid".into());
+        let (stager, token) = (&Stager::default(), "MARKER".to_owned());
+        Blueprint { binding: &binding, shape, stager, token, attempt: 1, restricted: false }.build().unwrap()
+    }
+
+    #[test]
+    fn lanes_hold_no_token_and_share_nothing_that_they_can_write() {
+        let shape = Shape { lanes: 2, ..Shape::default() };
+        let pod = build(shape);
+        assert_eq!(Shape::of(&pod), Some(shape));
+        let lanes = &pod.spec.unwrap().containers[1..];
+        assert!(!serde_json::to_string(lanes).unwrap().contains("MARKER"));
+        let mounts = lanes.iter().flat_map(|lane| lane.volume_mounts.iter().flatten());
+        let writable: Vec<_> =
+            mounts.filter(|m| m.read_only.is_none()).map(|m| (&m.name, &m.sub_path)).collect();
+        assert_eq!(writable.iter().collect::<std::collections::HashSet<_>>().len(), 8);
+        assert_eq!(writable.len(), 8);
+    }
+
+    #[test]
+    fn an_unwrapped_task_keeps_its_entrypoint_and_its_dollars() {
+        let spec =
+            build(Shape { lanes: 1, only: Some(0), unwrapped: true, ..Shape::default() }).spec.unwrap();
+        assert_eq!(spec.init_containers.unwrap().len(), 1);
+        assert_eq!(spec.containers[1].command, None);
+        assert_eq!(spec.containers[1].args, Some(vec!["$$(HOME) $$$$".into()]));
+    }
+}

@@ -53,6 +53,7 @@ pub enum Event {
     /// A failure is in the journal.
     Noted {
         task: Index,
+        ticket: Option<Ticket>,
         failed: Failed,
         again: bool,
     },
@@ -231,7 +232,7 @@ impl Run {
             }
             Event::Kept(ticket, outputs) => self.kept(ticket, outputs),
             Event::Committed(ticket) => self.committed(ticket),
-            Event::Noted { task, failed, again } => self.noted(task, failed, again),
+            Event::Noted { task, ticket, failed, again } => self.noted(task, ticket, failed, again),
             Event::Discarded(ticket) => self.schedule.cancel(ticket),
             Event::Exited(ticket, ending, log) => self.exited(ticket, &ending, log),
             Event::Fenced => return Err(storage::Error::Fenced.into()),
@@ -303,7 +304,7 @@ impl Run {
         }
         let spans: Vec<_> =
             self.fleet.pods.values().filter(|_| refresh).filter_map(|pod| pod.span(now_ms())).collect();
-        let obstacle = self.fleet.obstacle(self.now);
+        let obstacle = self.fleet.obstacle(self.now).filter(|_| self.schedule.remaining > 0);
         self.report.update(|report| {
             if known {
                 report.running = running;

@@ -317,10 +317,8 @@ impl Schedule {
     }
 
     /// The journal has a task's failure. It runs `again` after a pause, or ends.
-    pub fn failed(&mut self, task: Index, again: bool, now: Instant) {
-        if let State::Active(ticket) = self.tasks[task].state
-            && let Some(attempt) = self.attempts.remove(&ticket)
-        {
+    pub fn failed(&mut self, task: Index, ticket: Option<Ticket>, again: bool, now: Instant) {
+        if let Some((ticket, attempt)) = ticket.and_then(|ticket| self.attempts.remove_entry(&ticket)) {
             self.outbox.push((attempt.pod, ToStager::Drop(vec![ticket])));
             self.abandoned.extend(attempt.has_objects.then_some((ticket, task)));
         }
@@ -377,3 +375,6 @@ impl Schedule {
         self.attempts.iter().filter(|(_, attempt)| attempt.pod == pod).map(|(&ticket, _)| ticket).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

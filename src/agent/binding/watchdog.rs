@@ -67,6 +67,10 @@ impl Run {
         if !pod.inherited || (!health.staging && now >= pod.since + STATUS_LAG) {
             self.fleet.awaited.remove(&number);
         }
+        // Waiting for an unwrapped task's inputs is no part of a slow start.
+        if pod.shape.unwrapped && pod.link.is_some() && health.staging_inputs {
+            pod.since = now;
+        }
         let silent = pod.silent_since.is_some_and(|since| now >= since + silence);
         let came_up = match &health.lanes[..] {
             [Container::Running] if pod.shape.unwrapped => Some(now_ms()),
@@ -75,7 +79,7 @@ impl Run {
             }
             _ => (pod.lanes_up > 0).then(now_ms),
         };
-        let (was_up, broken) = (pod.up_since.is_some(), pod.lanes_dead > 0 && !pod.closing);
+        let (was_up, broken) = (pod.up_since.is_some(), pod.lanes_dead > 0);
         pod.up_since = pod.up_since.or(came_up);
         let is_up = pod.up_since.is_some();
         if is_up && !was_up {
@@ -92,7 +96,7 @@ impl Run {
             if broken {
                 self.close(number);
             }
-            if health.shape.unwrapped || self.fleet.pods[&number].lanes_dead > 0 {
+            if health.shape.unwrapped || broken {
                 self.schedule.tickets(number).into_iter().for_each(|ticket| self.watch_lane(ticket, &health));
             }
         }
@@ -115,6 +119,8 @@ impl Run {
             && !self.fleet.awaited.contains(&number)
         {
             self.lose(number, &ending.describe(&pod::lane_name(0)));
+        } else if health.node.is_some() {
+            self.fleet.setback.take_if(|setback| setback.obstacle.hope == Hope::Much);
         }
     }
 

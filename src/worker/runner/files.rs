@@ -44,6 +44,8 @@ impl Workspace {
 
     /// Lets the stager, which is another user, read and move the outputs. It reports those that are missing.
     pub fn open_outputs(&self) -> anyhow::Result<()> {
+        // Only root can have changed this mode, as `chmod -R` does, and only root may change it back.
+        let _ = fs::set_permissions(OUT, Permissions::from_mode(0o777));
         let mut paths: Vec<_> = self.outputs.iter().map(|name| Path::new(OUT).join(name)).collect();
         while let Some(path) = paths.pop() {
             open(&path, &mut paths).with_context(|| format!("cannot make {path:?} readable"))?;

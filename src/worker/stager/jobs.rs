@@ -238,7 +238,10 @@ impl Jobs {
     /// Takes the outputs of an unwrapped task.
     pub fn collect(&mut self, ticket: Ticket) {
         let Some(outputs) = self.writing.remove(&0) else { return };
-        let outcome = match lanes::take(&outputs, &self.scratch.outputs(0)) {
+        // Its container has exited, so they can stay where they are, which needs no right to write.
+        let from = self.scratch.outputs(0);
+        let outputs: Vec<_> = outputs.into_iter().map(|(name, _)| (name.clone(), from.join(name))).collect();
+        let outcome = match lanes::take(&outputs, &from) {
             Ok(trees) => Outcome::Succeeded { trees, log: Bytes::new() },
             Err(failure) => Outcome::Failed(failure),
         };

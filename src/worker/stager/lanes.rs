@@ -193,9 +193,6 @@ pub fn take(outputs: &[(String, PathBuf)], from: &Path) -> Result<Vec<Tree>, Fai
                 FailureReason::MissingOutput,
                 format!("exited with 0, but did not write {OUT}/{name}"),
             ),
-            ErrorKind::PermissionDenied => {
-                bad_output(FailureReason::BadOutput, format!("{OUT}/{name} must be writable by all users"))
-            }
             _ => disk_failure(error),
         })?;
         Tree::scan(to).map_err(failure).map_err(|failure| {

@@ -75,7 +75,9 @@ impl Uplink {
 /// Serves the pod until it is told to stop.
 pub async fn run(lanes: u32, part: Part) -> anyhow::Result<()> {
     let scratch = Scratch(SCRATCH.into());
-    scratch.lay_out(lanes).context("cannot lay out the pod's volume")?;
+    if part != Part::Outputs {
+        scratch.lay_out(lanes).context("cannot lay out the pod's volume")?;
+    }
     let (sender, inbox) = mpsc::unbounded_channel();
     let events = Events(sender);
     let mut jobs = Jobs::new(scratch.clone(), events.clone());

@@ -27,8 +27,7 @@ fn image(name: &str, applets: bool, config: Value) -> String {
     fs::set_permissions(root.path(), fs::Permissions::from_mode(0o755)).unwrap();
     let busybox = format!("{}/../node/usr/bin/busybox", sandbox("tools").text().trim());
     fs::copy(&busybox, bin.join("busybox")).unwrap();
-    for applet in
-        Cmd::new(&busybox).arg("--list").text().lines().filter(|&name| applets && name != "busybox")
+    for applet in Cmd::new(&busybox).arg("--list").text().lines().filter(|&name| applets && name != "busybox")
     {
         std::os::unix::fs::symlink("busybox", bin.join(applet)).unwrap();
     }
