@@ -93,6 +93,9 @@ END
 }
 
 configure_runtime() {
+    # crun starts pods faster, but conda-forge builds it without eBPF, with which cgroup v2 restricts devices.
+    local runtime=crun
+    [ "$(cgroup_type)" != cgroup2fs ] || runtime=runc
     cat >containerd.toml <<END
 version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
@@ -103,7 +106,7 @@ disable_apparmor = true
 cni = {bin_dir = "$TOOLS/conda/lib/cni", conf_dir = "$NODE/cni"}
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
-options = {BinaryName = "crun"}
+options = {BinaryName = "$runtime"}
 END
     cat >kubelet.yaml <<END
 apiVersion: kubelet.config.k8s.io/v1beta1

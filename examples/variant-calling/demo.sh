@@ -44,7 +44,7 @@ run_in_clusters() {
         [ "$line" = "$shown" ] || echo "$line"
         shown=$line
     done
-    [[ $shown = Succeeded* ]] || { k describe workflows.stowage.dev variant-calling >&2 && exit 1; }
+    [[ $shown = Succeeded* ]] || { status . >&2 && exit 1; }
 }
 
 # The Workflow's own commands, in the order written, with one directory in place of /stowage/in and /stowage/out.
