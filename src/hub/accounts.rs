@@ -1,7 +1,8 @@
 //! What each run has cost, kept after its Workflow is gone.
 //!
-//! A live run's [`Statement`] is stored with its record. On deletion it moves to one of a few ConfigMaps. The
-//! cost counter is the sum of all statements as they were stored, so it carries on where it was after a restart.
+//! A live run's [`Statement`] is stored with its record. On deletion it moves to one of its namespace's few
+//! archives, which are ConfigMaps. Every total is a sum of statements as they were stored, so it carries on where
+//! it was after a restart.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -11,84 +12,42 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use serde::{Deserialize, Serialize};
 
 use super::calls::{NOT_FOUND, timely, unless};
+use super::lock;
 use super::metrics::Metrics;
 use super::records::{PART, config_map};
-use crate::model::Cost;
-use crate::run::{Identity, Run};
+use super::statement::Statement;
+use crate::run::Identity;
 
-const FORMAT: u32 = 1;
 const ARCHIVE: &str = "costs";
-/// Beyond this, the oldest statements of a ConfigMap are folded into one for each tenant.
-const ARCHIVE_BYTES: usize = 700 << 10;
-
-/// One run's cost, small enough to be read without its record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Statement {
-    pub format: u32,
-    #[serde(flatten)]
-    pub identity: Identity,
-    /// Whether nothing is left to do or to meter.
-    pub over: bool,
-    pub lines: Vec<Line>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Line {
-    pub data_center: String,
-    pub provider: String,
-    #[serde(flatten)]
-    pub cost: Cost,
-}
-
-impl Statement {
-    pub fn of(run: &Run) -> Self {
-        let sites = run.problem().sites.iter().zip(run.costs()).filter(|(_, cost)| cost.total() > 0.0);
-        let lines = sites.map(|(site, &cost)| Line {
-            data_center: site.name.clone(),
-            provider: site.provider.clone(),
-            cost,
-        });
-        Self {
-            format: FORMAT,
-            identity: run.record().identity.clone(),
-            over: run.is_over(),
-            lines: lines.collect(),
-        }
-    }
-
-    pub fn parse(json: &str) -> anyhow::Result<Self> {
-        let statement: Self = serde_json::from_str(json)?;
-        anyhow::ensure!(
-            statement.format <= FORMAT,
-            "it has format {}, and this release reads up to {FORMAT}",
-            statement.format
-        );
-        Ok(statement)
-    }
-
-    fn absorb(&mut self, other: Self) {
-        for line in other.lines {
-            let same =
-                |own: &&mut Line| (&own.data_center, &own.provider) == (&line.data_center, &line.provider);
-            match self.lines.iter_mut().find(same) {
-                Some(own) => own.cost += line.cost,
-                None => self.lines.push(line),
-            }
-        }
-    }
-}
+const ARCHIVES_OF_A_NAMESPACE: u8 = 8;
+/// Beyond this, the older statements of an archive are folded into one.
+const ARCHIVE_BYTES: usize = 256 << 10;
 
 pub struct Accounts {
     api: Api<ConfigMap>,
     metrics: Arc<Metrics>,
-    /// What the counter holds of each run that still has a record.
-    counted: Mutex<HashMap<String, Vec<Line>>>,
+    books: Mutex<Books>,
     archiving: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// Of the runs that still have a record, by run.
+    live: HashMap<String, Statement>,
+    /// By the archive's name.
+    archived: HashMap<String, Vec<Statement>>,
+}
+
+impl Books {
+    fn all(&self) -> impl Iterator<Item = &Statement> {
+        // A statement is archived before its record is deleted, so it can be in both.
+        let archived = self.archived.values().flatten();
+        self.live
+            .values()
+            .chain(archived.filter(|statement| !self.live.contains_key(&statement.identity.run)))
+    }
 }
 
 impl Accounts {
@@ -100,119 +59,89 @@ impl Accounts {
     ) -> anyhow::Result<Self> {
         let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
         let archives = timely(api.list(&ListParams::default().labels(&format!("{PART}={ARCHIVE}")))).await?;
-        let accounts = Self { api, metrics, counted: Mutex::default(), archiving: Default::default() };
-        live.iter().for_each(|statement| accounts.count(statement));
-        for archive in archives {
-            for (key, json) in archive.data.iter().flatten() {
-                // A hub may have stopped between archiving a statement and deleting its record.
-                if !super::lock(&accounts.counted).contains_key(key) {
-                    let statement = Statement::parse(json)
-                        .with_context(|| format!("ConfigMap {}: {key}", archive.name_any()))?;
-                    accounts.spend(&statement, &[]);
-                }
-            }
-        }
-        Ok(accounts)
+        let archived = archives.iter().map(|archive| anyhow::Ok((archive.name_any(), read(archive)?)));
+        let books = Books {
+            live: live.into_iter().map(|statement| (statement.identity.run.clone(), statement)).collect(),
+            archived: archived.try_collect()?,
+        };
+        books.all().for_each(|statement| metrics.count(None, statement));
+        Ok(Self { api, metrics, books: Mutex::new(books), archiving: Default::default() })
     }
 
-    /// Brings the counter up to a statement that has been stored.
+    /// The statements of one namespace or of all, deleted Workflows included, in the order of admission.
+    pub fn statements(&self, namespace: Option<&str>) -> Vec<Statement> {
+        let books = lock(&self.books);
+        let wanted =
+            books.all().filter(|it| namespace.is_none_or(|namespace| namespace == it.identity.namespace));
+        wanted.cloned().sorted_by_key(|statement| statement.identity.admitted_at).collect()
+    }
+
+    /// Brings the totals up to a statement that has been stored.
     pub fn count(&self, statement: &Statement) {
-        let mut counted = super::lock(&self.counted);
-        let before = counted.insert(statement.identity.run.clone(), statement.lines.clone());
-        self.spend(statement, &before.unwrap_or_default());
-    }
-
-    fn spend(&self, statement: &Statement, before: &[Line]) {
-        for line in &statement.lines {
-            let before = before.iter().find(|old| old.data_center == line.data_center).map(|old| old.cost);
-            let tenant = &statement.identity.namespace;
-            self.metrics.spend(
-                tenant,
-                &line.data_center,
-                &line.provider,
-                before.unwrap_or_default(),
-                line.cost,
-            );
-        }
+        let mut books = lock(&self.books);
+        let before = books.live.insert(statement.identity.run.clone(), statement.clone());
+        self.metrics.count(before.as_ref(), statement);
     }
 
     /// Keeps a statement whose record is about to be deleted. Doing so twice changes nothing.
     pub async fn archive(&self, statement: &Statement) -> anyhow::Result<()> {
-        let run = &statement.identity.run;
-        if !statement.lines.is_empty() {
-            let _turn = self.archiving.lock().await;
-            let name = format!("stowage-{ARCHIVE}-{}", &blake3::hash(run.as_bytes()).to_hex()[..1]);
-            let found = unless(NOT_FOUND, timely(self.api.get(&name)).await)?;
-            let (exists, mut archive) =
-                (found.is_some(), found.unwrap_or_else(|| config_map(&name, ARCHIVE)));
-            let rows = archive.data.get_or_insert_default();
-            fold_oldest(rows, run, ARCHIVE_BYTES)?;
-            rows.insert(run.clone(), serde_json::to_string(statement)?);
-            let params = PostParams::default();
-            match exists {
-                true => timely(self.api.replace(&name, &params, &archive)).await?,
-                false => timely(self.api.create(&params, &archive)).await?,
-            };
+        if statement.lines.is_empty() {
+            return Ok(());
         }
+        let Identity { run, namespace, .. } = &statement.identity;
+        let shard = blake3::hash(run.as_bytes()).as_bytes()[0] % ARCHIVES_OF_A_NAMESPACE;
+        let name = format!("{ARCHIVE}-{namespace}-{shard}");
+        let _turn = self.archiving.lock().await;
+        let found = unless(NOT_FOUND, timely(self.api.get(&name)).await)?;
+        let (exists, mut archive) = (found.is_some(), found.unwrap_or_else(|| config_map(&name, ARCHIVE)));
+        let mut statements = read(&archive)?;
+        if archive.data.iter().flatten().map(|(key, row)| key.len() + row.len()).sum::<usize>()
+            > ARCHIVE_BYTES
+        {
+            let books = lock(&self.books);
+            statements = fold_older(statements, |run| books.live.contains_key(run));
+        }
+        statements.retain(|archived| archived.identity.run != *run);
+        statements.push(statement.clone());
+        let rows =
+            statements.iter().map(|it| anyhow::Ok((it.identity.run.clone(), serde_json::to_string(it)?)));
+        archive.data = Some(rows.try_collect::<_, BTreeMap<_, _>, _>()?);
+        let params = PostParams::default();
+        match exists {
+            true => timely(self.api.replace(&name, &params, &archive)).await?,
+            false => timely(self.api.create(&params, &archive)).await?,
+        };
+        lock(&self.books).archived.insert(name, statements);
         Ok(())
     }
 
-    /// Forgets a run whose record is gone. The counter keeps its cost.
+    /// Notes that a run's record is gone. The totals keep its cost.
     pub fn close(&self, run: &str) {
-        super::lock(&self.counted).remove(run);
+        lock(&self.books).live.remove(run);
     }
 }
 
-/// Folds the older half of the rows, other than `except`, into one for each tenant once they pass `limit` bytes.
-fn fold_oldest(rows: &mut BTreeMap<String, String>, except: &str, limit: usize) -> anyhow::Result<()> {
-    if rows.iter().map(|(key, row)| key.len() + row.len()).sum::<usize>() <= limit {
-        return Ok(());
-    }
-    let mut statements: Vec<_> = rows.values().map(|row| Statement::parse(row)).try_collect()?;
-    statements.retain(|statement| statement.identity.run != except);
-    statements.sort_by_key(|statement| (!statement.identity.name.is_empty(), statement.identity.admitted_at));
-    let folded = statements.iter().filter(|statement| statement.identity.name.is_empty()).count();
-    statements.truncate(folded + (statements.len() - folded).div_ceil(2));
-    let mut totals = BTreeMap::<String, Statement>::new();
-    for statement in statements {
-        rows.remove(&statement.identity.run);
-        let run = format!("older.{}", statement.identity.namespace);
-        let identity = Identity { run: run.clone(), name: String::new(), ..statement.identity.clone() };
-        totals
-            .entry(run)
-            .or_insert(Statement { format: FORMAT, identity, over: true, lines: Vec::new() })
-            .absorb(statement);
-    }
-    for (run, total) in totals {
-        rows.insert(run, serde_json::to_string(&total)?);
-    }
-    Ok(())
+fn read(archive: &ConfigMap) -> anyhow::Result<Vec<Statement>> {
+    let parse = |(key, row): (&String, &String)| {
+        Statement::parse(row).with_context(|| format!("ConfigMap {}: {key}", archive.name_any()))
+    };
+    archive.data.iter().flatten().map(parse).collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_archive_stays_bounded_and_keeps_each_tenants_total() {
-        let mut rows = BTreeMap::new();
-        for number in 0..500 {
-            let (run, namespace) = (format!("run-{number}"), format!("tenant-{}", number % 2));
-            let identity = Identity { run: run.clone(), namespace, name: "w".into(), admitted_at: number };
-            let cost = Cost { compute: 1.0, ..Cost::default() };
-            let lines = vec![Line { data_center: "east".into(), provider: "a".into(), cost }];
-            fold_oldest(&mut rows, &run, 4000).unwrap();
-            rows.insert(
-                run,
-                serde_json::to_string(&Statement { format: FORMAT, identity, over: true, lines }).unwrap(),
-            );
-        }
-        let statements = rows.values().map(|row| Statement::parse(row).unwrap());
-        let totals = statements
-            .map(|row| (row.identity.namespace, row.lines[0].cost.compute))
-            .into_grouping_map()
-            .sum();
-        assert!(rows.len() < 30, "{}", rows.len());
-        assert_eq!(totals, [("tenant-0".to_owned(), 250.0), ("tenant-1".to_owned(), 250.0)].into());
-    }
+/// Folds the older half of a namespace's statements into one. One that is live may be archived again, so it stays.
+fn fold_older(mut statements: Vec<Statement>, is_live: impl Fn(&str) -> bool) -> Vec<Statement> {
+    statements.sort_by_key(|statement| statement.identity.admitted_at);
+    let newer = statements.split_off(statements.len().div_ceil(2));
+    let (live, older): (Vec<_>, Vec<_>) = statements.into_iter().partition(|it| is_live(&it.identity.run));
+    let total = older.first().map(|first| Identity {
+        run: "older".into(),
+        name: String::new(),
+        ..first.identity.clone()
+    });
+    let total = total.map(Statement::new).map(|mut total| {
+        total.over = true;
+        older.into_iter().for_each(|statement| total.absorb(statement));
+        total
+    });
+    total.into_iter().chain(live).chain(newer).collect()
 }

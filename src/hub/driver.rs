@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::accounts::Statement;
 use super::fleet::{Fleet, Health};
 use super::member::Member;
+use super::statement::{Statement, day_of};
 use super::status::{Reporter, retry_token};
 use super::workflows::Subject;
 use super::{Hub, secrets};
@@ -59,6 +59,7 @@ pub struct Driver<'a> {
     missing: HashMap<SiteId, f64>,
     /// The generation of the Workflow that was last compared with the record.
     generation: Option<i64>,
+    statement: Statement,
     saved: Option<(Statement, u32)>,
     next_save: Instant,
     has_ended: bool,
@@ -66,7 +67,10 @@ pub struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     pub fn new(hub: &'a Arc<Hub>, uid: &'a str, run: Run, reporter: &'a mut Reporter) -> Self {
+        let identity = &run.record().identity;
+        let stored = hub.records.statement(uid).filter(|stored| stored.identity == *identity);
         Self {
+            statement: stored.unwrap_or_else(|| Statement::new(identity.clone())),
             has_ended: run.record().outcome.is_some(),
             hub,
             uid,
@@ -177,6 +181,7 @@ impl<'a> Driver<'a> {
             },
         );
         wishes.cancel |= leaving;
+        seen.iter().for_each(|object| self.statement.set_labels(object.labels()));
         self.run.observe(now, Event::Wishes(wishes));
 
         let Some(fleet) = self.fleet.clone() else { return };
@@ -224,6 +229,7 @@ impl<'a> Driver<'a> {
         let (began, now, hub) = (Instant::now(), self.now(), self.hub);
         let actions = self.compute(|run| run.step(now, |run| hub.registry.claim(run)));
         let rest = began.elapsed() * STEP_REST;
+        self.statement.follow(&self.run, day_of(now_ms()));
         self.follow_places();
         if actions.iter().any(|action| matches!(action, Action::Save)) {
             self.save().await?;
@@ -253,7 +259,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn save(&mut self) -> anyhow::Result<()> {
-        let (began, statement) = (Instant::now(), Statement::of(&self.run));
+        let (began, statement) = (Instant::now(), self.statement.clone());
         let bytes = self.compute(|run| run.record().encode())?;
         self.next_save = Instant::now() + SAVE_EVERY.max(began.elapsed() * SAVE_REST);
         self.hub
@@ -268,7 +274,7 @@ impl<'a> Driver<'a> {
 
     /// Returns when to call again, if saving was put off.
     async fn save_progress(&mut self, at_once: bool) -> anyhow::Result<Option<Instant>> {
-        if self.saved == Some((Statement::of(&self.run), self.run.summary().tasks.succeeded)) {
+        if self.saved == Some((self.statement.clone(), self.run.summary().tasks.succeeded)) {
             Ok(None)
         } else if at_once || self.next_save <= Instant::now() {
             self.save().await.map(|()| None)

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use prometheus::{CounterVec, Opts, Registry, TextEncoder};
 
+use super::statement::Statement;
 use crate::model::Cost;
 
 pub struct Metrics {
@@ -35,15 +36,22 @@ impl Metrics {
         TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
 
-    /// Counts the rise from one metered cost to the next.
-    pub fn spend(&self, tenant: &str, data_center: &str, provider: &str, before: Cost, after: Cost) {
-        let rises = [
-            ("compute", after.compute - before.compute),
-            ("transfer", after.transfer - before.transfer),
-            ("storage", after.storage - before.storage),
-        ];
-        for (kind, rise) in rises {
-            self.cost.with_label_values(&[tenant, data_center, provider, kind]).inc_by(rise.max(0.0));
+    /// Counts the rise from one statement of a run to the next.
+    pub fn count(&self, before: Option<&Statement>, after: &Statement) {
+        let mut rises = std::collections::HashMap::<_, Cost>::new();
+        for (sign, statement) in [(-1.0, before), (1.0, Some(after))] {
+            for line in statement.iter().flat_map(|statement| &statement.lines) {
+                let rise = rises.entry((&line.data_center, &line.provider)).or_default();
+                *rise = rise.combine(line.cost, |rise, cost| rise + sign * cost);
+            }
+        }
+        for ((data_center, provider), rise) in rises {
+            for (kind, rise) in
+                [("compute", rise.compute), ("transfer", rise.transfer), ("storage", rise.storage)]
+            {
+                let labels = [after.identity.namespace.as_str(), data_center, provider, kind];
+                self.cost.with_label_values(&labels).inc_by(rise.max(0.0));
+            }
         }
     }
 }

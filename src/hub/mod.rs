@@ -16,6 +16,7 @@ mod pools;
 mod records;
 mod registry;
 mod secrets;
+pub mod statement;
 mod status;
 mod workflows;
 

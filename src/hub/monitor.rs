@@ -181,7 +181,7 @@ impl<F: Fn(Finding) + Sync> Monitor<F> {
             sleep(SWEEP_EVERY).await;
             for (run, namespace) in self.member.runs() {
                 let (records, uid) = (&self.hub.records, super::admission::uid_of(&run));
-                let owns = |statement: Option<super::accounts::Statement>| {
+                let owns = |statement: Option<super::statement::Statement>| {
                     statement.is_some_and(|it| it.identity.run == run)
                 };
                 // A new leader may have admitted a run that this one has not heard of.

@@ -13,8 +13,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
-use super::accounts::Statement;
 use super::calls::{CONFLICT, NOT_FOUND, timely, unless};
+use super::statement::Statement;
 use crate::run::Record;
 
 /// The label that says what a ConfigMap of the hub's is.

@@ -26,6 +26,15 @@ impl Cost {
     pub fn total(self) -> f64 {
         self.compute + self.transfer + self.storage
     }
+
+    /// Applies `with` to each kind of the two.
+    pub fn combine(self, other: Self, with: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            compute: with(self.compute, other.compute),
+            transfer: with(self.transfer, other.transfer),
+            storage: with(self.storage, other.storage),
+        }
+    }
 }
 
 impl Add for Cost {

@@ -29,16 +29,8 @@ impl Ledger {
     pub fn reprice(&mut self, before: &[Cost], after: &[Cost]) {
         self.corrections.resize(before.len(), Cost::default());
         for ((correction, before), after) in self.corrections.iter_mut().zip(before).zip(after) {
-            *correction += combine(*before, *after, |before, after| before - after);
+            *correction += before.combine(*after, |before, after| before - after);
         }
-    }
-}
-
-fn combine(a: Cost, b: Cost, with: fn(f64, f64) -> f64) -> Cost {
-    Cost {
-        compute: with(a.compute, b.compute),
-        transfer: with(a.transfer, b.transfer),
-        storage: with(a.storage, b.storage),
     }
 }
 
@@ -60,7 +52,7 @@ impl Run {
         sites.resize(prices.len(), Cost::default());
         for (site, price) in prices.into_iter().enumerate() {
             sites[site] =
-                combine(sites[site], price + corrections.get(site).copied().unwrap_or_default(), f64::max);
+                sites[site].combine(price + corrections.get(site).copied().unwrap_or_default(), f64::max);
         }
     }
 
