@@ -267,10 +267,10 @@ impl<D: Driver> Frame<D> {
         }
         let target = Target::new::<D::Object>(&self.agent.client, &meta);
         tokio::spawn(async move {
-            // Writing the same status again changes nothing, and so brings no further event.
+            // Writing the same obstacle again changes nothing, and so brings no further event.
             let outcome = match deleted && finalizer(&meta).is_some() {
                 true => target.remove_finalizer(&meta).await,
-                false => target.set_status(&Report { obstacle: Some(obstacle), ..Report::default() }).await,
+                false => target.set_obstacle(&obstacle).await,
             };
             outcome.unwrap_or_else(|error| tracing::warn!("{error:#}"));
         });

@@ -28,6 +28,8 @@ const LINGER: Duration = Duration::from_secs(30);
 const PACE: Duration = Duration::from_secs(1);
 /// The same for an offer, whose reports another site is waiting for.
 const OFFER_PACE: Duration = Duration::from_millis(200);
+/// How long a clean-up that has run out of time still spends on the data.
+const LAST_TRY: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A store that takes longer over a probe counts as failing.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -219,6 +221,10 @@ async fn clean_up<D: Driver>(agent: &Agent, driver: &D, member: &Member, object:
     let seconds = agent.settings.cleanup_seconds;
     if timeout(Duration::from_secs(seconds), work).await.is_ok() {
         return;
+    }
+    // If it is the pods that will not go, as on a dead node, the data still can.
+    if *agent.listed.borrow() >= super::KINDS {
+        timeout(LAST_TRY, member.leave()).await.ok();
     }
     member.resign();
     let cause = cause.or_else(|| member.obstacle().borrow().clone());

@@ -38,6 +38,12 @@ impl Target {
         self.patch("/status", vec![json!({"op": "add", "path": "/status", "value": report})]).await
     }
 
+    /// Leaves the rest of the status as it is.
+    pub async fn set_obstacle(&self, obstacle: &str) -> anyhow::Result<()> {
+        let patch = json!({"metadata": {"uid": self.uid}, "status": {"obstacle": obstacle}});
+        self.send("/status", "application/merge-patch+json", patch).await
+    }
+
     /// Fails if the object has changed since `meta`, since its finalizers may have too.
     pub async fn add_finalizer(&self, meta: &ObjectMeta) -> anyhow::Result<()> {
         let finalizers: Vec<&str> =
@@ -58,13 +64,17 @@ impl Target {
         self.patch("", vec![ours, json!({"op": "remove", "path": path})]).await
     }
 
-    /// An object that is gone counts as patched: the watch will say so.
     async fn patch(&self, subresource: &str, mut operations: Vec<Value>) -> anyhow::Result<()> {
         operations.insert(0, json!({"op": "test", "path": "/metadata/uid", "value": self.uid}));
+        self.send(subresource, "application/json-patch+json", operations.into()).await
+    }
+
+    /// An object that is gone counts as patched: the watch will say so.
+    async fn send(&self, subresource: &str, content_type: &str, patch: Value) -> anyhow::Result<()> {
         let request = http::Request::patch(format!("{}{subresource}?fieldManager=stowage-agent", self.path))
-            .header(CONTENT_TYPE, "application/json-patch+json")
+            .header(CONTENT_TYPE, content_type)
             .header(ACCEPT, ONLY_METADATA)
-            .body(serde_json::to_vec(&operations)?)?;
+            .body(serde_json::to_vec(&patch)?)?;
         match tokio::time::timeout(API_TIMEOUT, self.client.request_text(request)).await? {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             outcome => outcome.map(drop).with_context(|| format!("cannot patch {}{subresource}", self.path)),

@@ -189,6 +189,9 @@ impl Writer {
             lock(&self.reporter.0.draft).heartbeat = true;
         }
         let Some(next) = self.reporter.next(&self.last) else { return Ok(()) };
+        if let (None, Some(obstacle)) = (&self.last.obstacle, &next.obstacle) {
+            tracing::warn!(obstacle, "batch is held up");
+        }
         (self.last, self.unconfirmed) = (next, true);
         self.writes.inc();
         self.target.set_status(&self.last).await?;

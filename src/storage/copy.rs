@@ -97,7 +97,8 @@ impl Site<'_> {
                 let attempt = || async {
                     let size: u64 = origin.chunks[run.clone()].iter().map(Chunk::size).sum();
                     let _room = self.transfer.reserve(if run.len() > 1 { 2 * size } else { size }).await?;
-                    let bytes = join(self.transfer.fetch(&origin.chunks, run.clone(), remote).await?);
+                    let pieces = self.transfer.fetch(&origin.chunks, run.clone(), remote).await?;
+                    let bytes = self.transfer.buffers.join(pieces)?;
                     if stored {
                         self.store_chunk(bytes, index, own).await
                     } else {
@@ -134,12 +135,5 @@ impl Site<'_> {
             sleep(pause).await;
         }
         Ok(None)
-    }
-}
-
-fn join(pieces: Vec<Bytes>) -> Bytes {
-    match <[Bytes; 1]>::try_from(pieces) {
-        Ok([whole]) => whole,
-        Err(pieces) => pieces.concat().into(),
     }
 }

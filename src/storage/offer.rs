@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::reread;
 use super::own::Own;
-use super::transfer::{WIDTH, md5_in, name};
+use super::transfer::{WIDTH, name, object_md5};
 use super::{
     Audience, BatchId, Chunk, Error, Location, Manifest, Replica, Result, Site, Transfer, Upload, codec,
 };
@@ -67,9 +67,7 @@ impl Site<'_> {
     pub async fn prepare_offer(&self, batch: BatchId, id: Id, replica: Replica) -> Result<Offering> {
         let manifest = self.catalog.manifest(&replica).await?;
         let unguarded = |&index: &usize| match &manifest.chunks[index] {
-            Chunk::Range { entry, len, etag, .. } => {
-                md5_in(etag).is_none() || manifest.entries[*entry as usize].size() > u64::from(*len)
-            }
+            Chunk::Range { offset, len, etag, .. } => object_md5(*offset, *len, etag).is_none(),
             _ => false,
         };
         let unguarded: Vec<usize> = (0..manifest.chunks.len()).filter(unguarded).collect();

@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, open, openat, readlinkat, statat};
 use rustix::io::Errno;
 
+use super::buffer::Buffers;
 use super::manifest::{LONGEST_PATH, Offsets, check_count, spans};
 use super::transfer::WIDTH;
 use super::{
@@ -107,15 +108,18 @@ impl Tree {
             .try_fold(root, |directory, name| openat(directory, name, flags, Mode::empty()))
     }
 
-    fn read(&self, offsets: &Offsets, span: Range<u64>) -> Result<Bytes> {
-        let mut bytes = vec![0; (span.end - span.start) as usize];
+    fn read(&self, buffers: &Buffers, offsets: &Offsets, span: Range<u64>) -> Result<Bytes> {
+        let size = (span.end - span.start) as usize;
+        let mut buffer = buffers.take(size)?;
         for part in offsets.overlaps(span) {
             let path = &self.entries[part.index].path;
             (self.open(path).map_err(io::Error::from))
-                .and_then(|file| File::from(file).read_exact_at(&mut bytes[part.within], part.offset))
+                .and_then(|file| {
+                    File::from(file).read_exact_at(&mut buffer.as_mut()[part.within], part.offset)
+                })
                 .map_err(|error| self.unreadable(path, error))?;
         }
-        Ok(bytes.into())
+        Ok(buffer.freeze(size))
     }
 
     fn unreadable(&self, path: &str, error: io::Error) -> Error {
@@ -145,8 +149,8 @@ impl Transfer {
         let local = &Arc::new((tree, offsets));
         let store = move |index, span: Range<u64>| async move {
             let _room = self.reserve(span.end - span.start).await?;
-            let local = local.clone();
-            let bytes = blocking(move || local.0.read(&local.1, span)).await?;
+            let (local, buffers) = (local.clone(), self.buffers.clone());
+            let bytes = blocking(move || local.0.read(&buffers, &local.1, span)).await?;
             match size <= INLINE_LIMIT as u64 {
                 true => Ok(Chunk::Inline(bytes)),
                 false => self.put(bytes, index, links).await,

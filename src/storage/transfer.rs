@@ -1,7 +1,7 @@
 //! Moves single chunks through signed URLs, verified, within one budget of memory.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
+use super::buffer::Buffers;
 use super::error::{TRIES, summary};
 use super::manifest::Hash;
 use super::{CHUNK_SIZE, Chunk, Error, Result, blocking, codec};
@@ -45,6 +46,7 @@ pub struct Transfer {
     /// In KiB.
     budget: Semaphore,
     whole_budget: u64,
+    pub(super) buffers: Arc<Buffers>,
     requests: Semaphore,
     plain: OnceLock<Client>,
     tls: OnceLock<Client>,
@@ -56,6 +58,7 @@ impl Transfer {
         Self {
             budget: Semaphore::new(budget >> 10),
             whole_budget: budget as u64,
+            buffers: Arc::default(),
             requests: Semaphore::new(REQUESTS),
             plain: OnceLock::new(),
             tls: OnceLock::new(),
@@ -90,7 +93,7 @@ impl Transfer {
         loop {
             let error = match self.try_fetch(chunk, index, links, &mut witnesses).await {
                 Ok(Some(bytes)) => return Ok(bytes),
-                Ok(None) if witnesses.len() <= 2 => continue,
+                Ok(None) if witnesses.len() <= 2 * TRIES as usize => continue,
                 Ok(None) => Error::Unavailable("no two readings of a source's object agree".into()),
                 Err(error) => error,
             };
@@ -123,7 +126,10 @@ impl Transfer {
                 .header(header::RANGE, format!("bytes={offset}-{last}"))
                 .header(header::IF_MATCH, etag);
         }
-        let bytes = match download(request, &url, chunk.size() as usize, |bytes| links.received(bytes)).await
+        let bytes = match download(&self.buffers, request, &url, chunk.size() as usize, |bytes| {
+            links.received(bytes)
+        })
+        .await
         {
             Err(Error::Missing(_)) if matches!(chunk, Chunk::Range { .. }) => {
                 return Err(Error::SourceChanged(format!("{} changed during the run", name(&url))));
@@ -131,24 +137,25 @@ impl Transfer {
             Err(Error::Missing(message)) => return Err(Error::Lost(message)),
             outcome => outcome?,
         };
-        let whole = bytes.len() as u64 == chunk.size();
-        if let Chunk::Range { offset, etag, .. } = chunk {
-            if !whole {
-                return Err(Error::Unavailable(format!("{} came with the wrong length", name(&url))));
-            }
-            if is_tls(&url) || (*offset == 0 && matches_etag(&bytes, etag).await?) {
-                return Ok(Some(bytes));
-            }
+        let Chunk::Range { offset, len, etag, .. } = chunk else {
+            return match witnesses.contains(&checksum(&bytes).await?) {
+                true => Ok(Some(bytes)),
+                false => Err(Error::Lost(format!("{} does not match its checksum", name(&url)))),
+            };
+        };
+        if bytes.len() != *len as usize {
+            return Err(Error::Unavailable(format!("{} came with the wrong length", name(&url))));
         }
+        let stated = object_md5(*offset, *len, etag);
+        if is_tls(&url) || (stated.is_some() && stated == Some(u128::from_be_bytes(md5(&bytes).await?))) {
+            return Ok(Some(bytes));
+        }
+        // An ETag may only look like an MD5, but it takes more than one other reading to overrule it.
+        let needed = if stated.is_some() { TRIES as usize - 1 } else { 1 };
         let hash = checksum(&bytes).await?;
-        match chunk {
-            _ if whole && witnesses.contains(&hash) => Ok(Some(bytes)),
-            Chunk::Range { .. } => {
-                witnesses.push(hash);
-                Ok(None)
-            }
-            _ => Err(Error::Lost(format!("{} does not match its checksum", name(&url)))),
-        }
+        let agreeing = witnesses.iter().filter(|&&witness| witness == hash).count();
+        witnesses.push(hash);
+        Ok((agreeing >= needed).then_some(bytes))
     }
 
     /// One try at reading a range of a source, for its hash alone.
@@ -168,7 +175,7 @@ impl Transfer {
 
     /// One try at reading something that another site encoded.
     pub(super) async fn document<T: DeserializeOwned>(&self, url: &str) -> Result<T> {
-        match download(self.request(Method::GET, url)?, url, LONGEST_DOCUMENT, |_| {}).await {
+        match download(&self.buffers, self.request(Method::GET, url)?, url, LONGEST_DOCUMENT, |_| {}).await {
             Ok(bytes) => codec::decode(&bytes, name(url)),
             Err(Error::Missing(message)) => Err(Error::Lost(message)),
             Err(error) => Err(error),
@@ -212,8 +219,14 @@ impl Transfer {
     }
 }
 
-/// Reads a body, and stops once it is longer than `limit`. An absent or replaced object is [`Error::Missing`].
-async fn download(request: RequestBuilder, url: &str, limit: usize, received: impl Fn(u64)) -> Result<Bytes> {
+/// Reads a body of at most `limit` bytes. An absent or replaced object is [`Error::Missing`].
+async fn download(
+    buffers: &Buffers,
+    request: RequestBuilder,
+    url: &str,
+    limit: usize,
+    received: impl Fn(u64),
+) -> Result<Bytes> {
     let silent = |_| Error::Unavailable(format!("cannot read {}: no answer for {SILENCE:?}", name(url)));
     let broken = |error| failure("read", url, error);
     let mut response = timeout(SILENCE, request.send()).await.map_err(silent)?.map_err(broken)?;
@@ -224,15 +237,17 @@ async fn download(request: RequestBuilder, url: &str, limit: usize, received: im
         }
         _ => return Err(refusal("read", url, response).await),
     }
-    let expected = response.content_length().unwrap_or(0).min(limit.min(CHUNK_SIZE) as u64);
-    let mut body = Vec::with_capacity(expected as usize);
-    while body.len() <= limit
-        && let Some(frame) = timeout(SILENCE, response.chunk()).await.map_err(silent)?.map_err(broken)?
-    {
+    let mut buffer =
+        buffers.take(response.content_length().map_or(limit, |length| limit.min(length as usize)))?;
+    let mut filled = 0;
+    while let Some(frame) = timeout(SILENCE, response.chunk()).await.map_err(silent)?.map_err(broken)? {
         received(frame.len() as u64);
-        body.extend_from_slice(&frame);
+        let room = buffer.as_mut().get_mut(filled..filled + frame.len());
+        room.ok_or_else(|| Error::Lost(format!("{} is longer than it should be", name(url))))?
+            .copy_from_slice(&frame);
+        filled += frame.len();
     }
-    Ok(body.into())
+    Ok(buffer.freeze(filled))
 }
 
 fn failure(verb: &str, url: &str, error: reqwest::Error) -> Error {
@@ -255,18 +270,12 @@ pub(super) fn is_tls(url: &str) -> bool {
     url.starts_with("https:")
 }
 
-/// The ETag's value, if it has the form of an MD5. S3 gives those to objects that were written in one piece.
-pub(super) fn md5_in(etag: &str) -> Option<u128> {
-    Some(etag.trim_matches('"'))
-        .filter(|hex| hex.len() == 32)
-        .and_then(|hex| u128::from_str_radix(hex, 16).ok())
-}
-
-async fn matches_etag(bytes: &Bytes, etag: &str) -> Result<bool> {
-    match md5_in(etag) {
-        Some(stated) => Ok(md5(bytes).await? == stated.to_be_bytes()),
-        None => Ok(false),
-    }
+/// The MD5 that a range should have, if it is a whole object and its ETag has the form of one. S3 gives such
+/// ETags to objects that were written in one piece.
+pub(super) fn object_md5(offset: u64, len: u32, etag: &str) -> Option<u128> {
+    let hex = etag.trim_matches('"');
+    let applies = offset == 0 && (len as usize) < CHUNK_SIZE && hex.len() == 32;
+    u128::from_str_radix(hex, 16).ok().filter(|_| applies)
 }
 
 pub(super) async fn checksum(bytes: &Bytes) -> Result<Hash> {

@@ -127,7 +127,7 @@ impl Proxy {
     }
 }
 
-/// Never the same way twice, as a bad link would not.
+/// At another place each time, as a bad link would.
 fn alter(body: &mut [u8]) {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     if !body.is_empty() {

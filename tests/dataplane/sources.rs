@@ -94,6 +94,15 @@ async fn a_source_that_is_altered_on_its_way_is_read_again() {
 }
 
 #[tokio::test]
+async fn two_readings_that_are_wrong_alike_do_not_overrule_an_etag() {
+    let site = Site::new().await;
+    site.put("in", "x").await;
+    site.settle("source", Role::Source, site.item(0, "in")).await;
+    site.inside.spoil(Method::GET, "/in", Fault::Alter, 3);
+    assert_eq!((site.read(0).await, site.inside.faults()), (b"x".into(), 3));
+}
+
+#[tokio::test]
 async fn a_signed_url_opens_one_object_for_one_method() {
     let site = Site::new().await;
     site.put("one", "1").await;
