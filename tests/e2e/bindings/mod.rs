@@ -2,6 +2,7 @@
 
 mod failures;
 mod faults;
+mod frame;
 mod lanes;
 mod orders;
 
