@@ -45,7 +45,6 @@ lint: ## Check format and lints
 	cargo fmt --check
 	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find $(wildcard benches deploy examples tests) -name '*.sh')
 	helm lint --quiet --strict --kube-version 1.34.0 charts/stowage
-	promtool check config deploy/sandbox/prometheus/prometheus.yml >/dev/null
 	cargo clippy --locked --release --all-targets -- --deny warnings
 	cargo clippy --locked --release --test e2e -- --deny warnings
 

@@ -68,12 +68,14 @@ fetch_tools() {
     unpack_debs node containerd busybox-static catatonit nftables ca-certificates
     unpack_debs bio bwa samtools bcftools
     unpack_debs lambda bowtie2-examples
+    unpack_debs promtool prometheus
     rm -rf "$TOOLS"/{apt,mamba}
 
     # bin is for people and tests, and sbin for the nodes. Links are relative, as nodes mount the tree elsewhere.
-    ln -sr "$TOOLS"/conda/bin/{kubectl,helm,rclone,minio,promtool,shellcheck} "$TOOLS/bin"
+    ln -sr "$TOOLS"/conda/bin/{kubectl,helm,rclone,minio,shellcheck} "$TOOLS/bin"
     ln -sr "$TOOLS"/conda/bin/{kube-*,kubelet,etcd,crun,runc,minio} "$TOOLS"/node/usr/bin/{containerd*,ctr} "$TOOLS/sbin"
     wrap sbin node usr/sbin/nft
+    wrap bin promtool usr/bin/promtool
     for program in bwa samtools bcftools; do wrap bin bio "usr/bin/$program"; done
     touch "$TOOLS/complete"
 }
