@@ -247,6 +247,9 @@ pub struct Usage {
     /// Bytes stored now. This alone can shrink.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stored_bytes: u64,
+    /// The size of the run's whole journal at this site, with its logs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub journal_bytes: u64,
 }
 
 /// From when a pod could first run a task until it could run no more. Waiting to start is left out.

@@ -14,6 +14,8 @@ pub const HUB: &str = "stowage.dev/hub";
 pub const CANCEL: &str = "stowage.dev/cancel";
 /// On a Workflow. Each new value retries a failed or cancelled run from where it stopped.
 pub const RETRY: &str = "stowage.dev/retry";
+/// On a Namespace of the hub: the most that its Workflows may cost in a calendar month.
+pub const MONTHLY_BUDGET: &str = "stowage.dev/monthly-budget";
 /// Holds an object until what it stands for has been removed.
 pub const FINALIZER: &str = "stowage.dev/cleanup";
 

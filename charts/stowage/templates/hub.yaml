@@ -30,6 +30,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # For their monthly budgets.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To copy those that tasks name.
   - apiGroups: [""]
     resources: [secrets, configmaps]

@@ -335,6 +335,11 @@ spec:
                     description: Stored bytes, summed over time.
                     format: double
                     type: number
+                  journalBytes:
+                    description: The size of the run's whole journal at this site, with its logs.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
                   spans:
                     description: When the batch's pods held nodes. Overlapping spans on one node are joined.
                     items:
