@@ -46,8 +46,12 @@ impl Identity {
             None => (api.create(&PostParams::default(), &generate(&name)?).await)
                 .with_context(|| format!("cannot create Secret {name}"))?,
         };
+        Self::from_secret(secret).with_context(|| format!("cannot use Secret {name}"))
+    }
+
+    fn from_secret(secret: Secret) -> anyhow::Result<Self> {
         let mut data = secret.data.unwrap_or_default();
-        let mut take = |key| data.remove(key).with_context(|| format!("Secret {name} has no key {key}"));
+        let mut take = |key| data.remove(key).with_context(|| format!("it has no key {key}"));
         let (ByteString(certificate), ByteString(key)) = (take(CERTIFICATE)?, take(KEY)?);
         let token_key = blake3::derive_key("stowage.dev stager tokens 1", &key);
         let config = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
@@ -141,4 +145,35 @@ async fn relay(connection: u64, hello: Hello, frames: Frames<TlsStream<TcpStream
         tracing::debug!(pod, %error, "a stream ended");
     }
     tell(Event::Disconnected(connection));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::worker::stager::Dialer;
+
+    fn identity() -> Identity {
+        Identity::from_secret(generate("s").unwrap()).unwrap()
+    }
+
+    /// Whether `agent` accepts pod `p` of binding `b`, which trusts the certificate of `trusted`.
+    async fn accepts(agent: &Identity, trusted: &Identity, token: blake3::Hash) -> bool {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let (binding, pod, token) = ("b".into(), "p".into(), token.to_string());
+        let hello = Hello { version: stream::VERSION, binding, pod, pod_uid: "u".into(), token };
+        let dialer =
+            Dialer::new(listener.local_addr().unwrap().to_string(), &trusted.certificate(), hello).unwrap();
+        let serve = async { greet(listener.accept().await.unwrap().0, agent).await };
+        tokio::join!(serve, dialer.dial()).0.is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_stream_needs_the_pods_own_token_and_the_agents_own_certificate() {
+        let (agent, other) = (identity(), identity());
+        assert!(accepts(&agent, &agent, agent.token("b", "p")).await);
+        for token in [agent.token("b", "q"), agent.token("c", "p"), other.token("b", "p")] {
+            assert!(!accepts(&agent, &agent, token).await);
+        }
+        assert!(!accepts(&other, &agent, other.token("b", "p")).await);
+    }
 }

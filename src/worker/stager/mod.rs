@@ -18,6 +18,7 @@ use super::layout::{SCRATCH, Scratch};
 use super::stream::{Answer, Job, Question, Ticket, ToAgent, ToStager};
 use crate::api::Id;
 use crate::storage::{Error, Manifest};
+pub use connection::Dialer;
 use jobs::Jobs;
 use lanes::{Outcome, Work};
 
@@ -89,7 +90,7 @@ pub async fn run(lanes: u32, part: Part) -> anyhow::Result<()> {
     }
     let runners = (0..lanes).filter(|_| part == Part::All);
     let runners = runners.map(|lane| lanes::serve(lane, scratch.clone(), events.clone()));
-    tokio::spawn(connection::Dialer::from_env()?.stay_connected(events.clone()));
+    tokio::spawn(Dialer::from_env()?.stay_connected(events.clone()));
     tokio::select! {
         staged = react(jobs, inbox) => Ok(std::fs::write(handover, super::stream::encode(&staged?)?)?),
         Err(error) = futures::future::try_join_all(runners) => Err(error).context("cannot serve a lane"),

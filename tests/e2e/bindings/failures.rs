@@ -101,3 +101,15 @@ fn a_passing_obstacle_is_shown_and_waited_out() {
     let report = binding.succeeds([0]);
     assert_eq!((retries(&report), &report.obstacle), (vec![], &None));
 }
+
+/// With no large process to pick, the kernel goes on until it has killed the runner, as cgroup v2 always does.
+#[test]
+fn a_kill_that_takes_the_whole_lane_is_still_out_of_memory() {
+    let site = Site::new("lane-killed");
+    let fill =
+        task(0, &[], "echo last words; while :; do head -c 99999999 /dev/zero >>/dev/shm/x || :; done");
+    let lanes = json!({"lanes": {"count": 1, "resources": {"limits": {"memory": "64Mi"}}}});
+    let report = site.bind("b", [fill, task(1, &[], "true")], lanes).settled();
+    assert_eq!((failure(&report, 0).reason, done(&report)), (OutOfMemory, [1].into()));
+    assert!(failure(&report, 0).last_lines.contains("last words"), "{report:#?}");
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 use stowage::api::FailureReason;
 
 use super::{SITE, Site, done, failure, merged, producer, retries, task};
-use crate::harness::{Tenant, await_sites, kubectl, wait_until};
+use crate::harness::{Tenant, await_sites, kubectl, sandbox, wait_until};
 
 /// Holds a task until the test lets it go with [`release`].
 const GATE: &str = "until test -e /bin/go; do sleep 0.1; done";
@@ -72,4 +72,34 @@ fn an_image_that_stays_missing_fails_its_tasks_after_the_bound() {
     assert_eq!((failure(&report, 0).reason, report.usage.spans.len()), (FailureReason::CannotStart, 0));
     assert!(failure(&report, 0).message.contains("localhost/absent"), "{report:#?}");
     await_sites();
+}
+
+#[test]
+fn a_pod_that_falls_silent_is_replaced() {
+    let site = Site::of(Tenant::exclusive("silent"), "baseline");
+    reconfigure_agent("set env", "STOWAGE_SILENCE_TIMEOUT=5s");
+    let binding = site.bind("b", [task(0, &[], GATE)], json!({}));
+    binding.wait("a start", |report| report.running.contains(&0));
+    site.kubectl("wait pod/b-0 --for condition=Ready").text();
+    let address = site.kubectl("get pod b-0 --output jsonpath={.status.podIP}").text();
+    let route = |verb| sandbox(&format!("enter {SITE} ip route {verb} blackhole {address}/32")).text();
+    route("replace");
+    binding.wait("a retry", |report| !report.retries.is_empty());
+    route("delete");
+    release(&site, "b-1");
+    let report = binding.succeeds([0]);
+    reconfigure_agent("set env", "STOWAGE_SILENCE_TIMEOUT-");
+    assert_eq!(retries(&report), [("Infrastructure", 1)]);
+    await_sites();
+}
+
+#[test]
+fn a_damaged_input_is_reported_lost_and_its_reader_waits() {
+    let site = Site::new("damaged");
+    site.bind("a", [producer(0, &[], "yes | head -c 100000 >/stowage/out/o")], json!({})).succeeds([0]);
+    let chunk = site.0.objects(SITE).into_iter().find(|path| path.contains("/data/")).unwrap();
+    site.0.put(SITE, &chunk, [0; 100_000]);
+    let reader = site.bind("b", [task(1, &[0], "true")], json!({}));
+    let report = reader.wait("the loss", |report| report.lost.contains(&0));
+    assert_eq!((report.done.len(), report.failed.len(), report.retries.len()), (0, 0, 0));
 }
