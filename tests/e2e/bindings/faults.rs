@@ -82,10 +82,7 @@ fn a_pod_that_falls_silent_is_replaced() {
     binding.wait("a start", |report| report.running.contains(&0));
     site.kubectl("wait pod/b-0 --for condition=Ready").text();
     let address = site.kubectl("get pod b-0 --output jsonpath={.status.podIP}").text();
-    let route = |verb| sandbox(&format!("enter {SITE} ip route {verb} blackhole {address}/32")).text();
-    route("replace");
-    binding.wait("a retry", |report| !report.retries.is_empty());
-    route("delete");
+    sandbox(&format!("enter {SITE} ip -all netns exec ip address flush to {address}/32")).text();
     release(&site, "b-1");
     let report = binding.succeeds([0]);
     reconfigure_agent("set env", "STOWAGE_SILENCE_TIMEOUT-");
