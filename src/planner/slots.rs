@@ -69,7 +69,7 @@ impl<'a> Slots<'a> {
     }
 }
 
-/// Whether a task may start before one that was put on its slot earlier.
+/// Whether a task may use CPUs that one put on its slot earlier needs later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gaps {
     Fill,

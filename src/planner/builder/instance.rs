@@ -7,6 +7,9 @@ use super::profile::Profile;
 use crate::model::{Lease, PoolId, TaskId};
 use crate::planner::Context;
 
+/// How many changes of load an instance remembers when no gap is filled.
+const KEPT_WITHOUT_GAPS: usize = 512;
+
 /// An instance and the tasks that have been put on it.
 #[derive(Clone, Debug, Default)]
 pub struct Instance {
@@ -61,6 +64,12 @@ impl Instance {
         start
     }
 
+    /// The first time from `from` after which there is always room for `task`.
+    pub(super) fn free_for_good(&self, cx: &Context, task: TaskId, from: f64) -> f64 {
+        let (job, machine) = (&cx.jobs[task], &cx.machines[self.pool]);
+        self.load.free_for_good(from, [machine.cpu - job.cpu, machine.memory - job.memory])
+    }
+
     /// When to try again, if the datasets of `task` and of all that overlap it do not fit the disk.
     fn wait_for_disk(&self, cx: &Context, disk: u64, task: TaskId, start: f64, duration: f64) -> Option<f64> {
         let unfinished = &self.on_disk[self.on_disk.partition_point(|(_, run)| run.end <= start)..];
@@ -79,11 +88,14 @@ impl Instance {
     pub(super) fn add(&mut self, cx: &Context, task: TaskId, timing: Timing, lookback: Option<usize>) {
         let (job, machine) = (&cx.jobs[task], &cx.machines[self.pool]);
         self.load.add(timing.start.max(self.floor()), timing.end, [job.cpu, job.memory]);
-        if lookback.is_none() {
-            self.load.close_before(timing.start);
-        }
         let most = [machine.cpu - cx.least_request[0], machine.memory - cx.least_request[1]];
-        self.load.close_full(lookback.unwrap_or(usize::MAX), most);
+        if lookback.is_none() {
+            let full_until = self.load.free_for_good(timing.start, most);
+            if full_until > timing.start {
+                self.load.close_before(full_until);
+            }
+        }
+        self.load.close_full(lookback.unwrap_or(KEPT_WITHOUT_GAPS), most);
         if machine.disk.is_some() {
             let index = self.on_disk.partition_point(|(_, run)| run.end <= timing.end);
             self.on_disk.insert(index, (task, timing));

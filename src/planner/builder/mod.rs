@@ -41,8 +41,8 @@ impl Timing {
 #[derive(Clone)]
 pub struct Schedule<'a> {
     cx: &'a Context<'a>,
-    /// How many changes of an instance's load back a task may look for a gap. With `None`, the tasks of an
-    /// instance start in the order in which they are placed.
+    /// How many changes of an instance's load back a task may look for a gap. With `None` it fills no gap:
+    /// it only takes CPUs that no task placed earlier needs later.
     pub lookback: Option<usize>,
     /// Those past `leased` are spare, and keep their memory.
     instances: Vec<Instance>,
@@ -185,7 +185,10 @@ impl<'a> Schedule<'a> {
 
     /// The earliest run of `task` on `instance` that does not start before `ready`.
     pub fn fit(&self, task: TaskId, instance: InstanceId, ready: f64) -> Timing {
-        let from = ready.max(self.instances[instance].floor());
+        let from = match self.lookback {
+            Some(_) => ready.max(self.instances[instance].floor()),
+            None => self.instances[instance].free_for_good(self.cx, task, ready),
+        };
         let duration = self.duration(task, instance, from);
         let start = self.instances[instance].earliest(self.cx, task, from, duration);
         // By a later start, more of its inputs may be on the instance.

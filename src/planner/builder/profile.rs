@@ -58,6 +58,13 @@ impl<const N: usize> Profile<N> {
         start
     }
 
+    /// The first time from `from` after which no more than `most` is ever in use.
+    pub fn free_for_good(&self, from: f64, most: [f64; N]) -> f64 {
+        let mut later = self.steps[self.first..].windows(2).rev().take_while(|pair| pair[1].time > from);
+        let last_full = later.find(|pair| pair[0].exceeds(most));
+        last_full.map_or(from.max(self.floor()), |pair| pair[1].time)
+    }
+
     /// Uses `amount` from `start`, which is not before the floor, to `end`.
     pub fn add(&mut self, start: f64, end: f64, amount: [f64; N]) {
         if end <= start {
@@ -128,5 +135,6 @@ mod tests {
         assert_eq!(profile.earliest(0.0, 3.0, [0.0]), 12.0);
         assert_eq!(profile.earliest(0.0, 3.0, [1.0]), 4.0);
         assert_eq!(profile.earliest(5.0, 3.0, [1.0]), 9.0);
+        assert_eq!([0.0, 1.0, 2.0].map(|most| profile.free_for_good(0.0, [most])), [12.0, 9.0, 1.0]);
     }
 }

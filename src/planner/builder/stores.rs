@@ -216,21 +216,26 @@ impl Stores {
     fn best_origin(&self, cx: &Context, dataset: DatasetId, site: SiteId) -> Option<(SiteId, Arrival)> {
         let Route { way, home } = self.routes[dataset];
         let home = home.and_then(|home| self.find(dataset, home));
-        let key = |arrival: Arrival, aside: bool| match way {
+        let key = |arrival: Arrival| match way {
             Way::Cheapest => (arrival.price, arrival.ready),
-            Way::Fastest => (arrival.ready, arrival.price),
-            Way::Direct => (f64::from(aside), arrival.ready),
+            Way::Fastest | Way::Direct => (arrival.ready, arrival.price),
         };
-        let mut best = None;
-        for index in self.all_of(dataset) {
-            let (held, from) = (&self.held[index], self.held[index].site as usize);
-            let arrival = self.travel(cx, dataset, Arrival { ready: held.ready, price: 0.0 }, from, site);
-            let key = key(arrival, home.map_or(held.kind == Kind::Copy, |home| home != index));
-            if arrival.ready.is_finite() && best.is_none_or(|(_, _, best)| precedes(key, best)) {
-                best = Some((from, arrival, key));
+        let is_aside = |index: usize| {
+            way == Way::Direct && home.map_or(self.held[index].kind == Kind::Copy, |home| home != index)
+        };
+        let best_of = |aside: bool| {
+            let mut best = None;
+            for index in self.all_of(dataset).filter(|&index| is_aside(index) == aside) {
+                let (held, from) = (&self.held[index], self.held[index].site as usize);
+                let arrival = self.travel(cx, dataset, Arrival { ready: held.ready, price: 0.0 }, from, site);
+                if arrival.ready.is_finite() && best.is_none_or(|(_, best)| precedes(key(arrival), key(best)))
+                {
+                    best = Some((from, arrival));
+                }
             }
-        }
-        best.map(|(from, arrival, _)| (from, arrival))
+            best
+        };
+        best_of(false).or_else(|| best_of(true))
     }
 
     /// The dataset's home, if it has a usable one that it has not reached yet.
