@@ -51,7 +51,7 @@ pub fn evolve(
     fitness: &impl Fitness,
 ) -> Candidate {
     let records = search.choices.len() / breeding.stride;
-    let mut population = evaluate((0..size).map(|_| search.random_genes()).collect(), fitness);
+    let mut population = evaluate((0..size).map(|_| search.random_genes()).collect(), &[], fitness);
     population.sort_by(Candidate::rank);
     for _ in search.rounds(rounds) {
         let mut children = breed(search, &population, size - 1, breeding);
@@ -63,8 +63,8 @@ pub fn evolve(
                 }
             }
         }
-        population.truncate(1);
-        population.extend(evaluate(children, fitness));
+        let children = evaluate(children, &population, fitness);
+        population.splice(1.., children);
         population.sort_by(Candidate::rank);
     }
     population.swap_remove(0)

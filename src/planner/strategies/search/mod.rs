@@ -12,6 +12,7 @@ use std::cmp::Ordering;
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::Settings;
 use crate::planner::Progress;
@@ -38,8 +39,11 @@ impl Candidate {
     }
 }
 
-fn evaluate(genomes: Vec<Vec<Gene>>, fitness: &impl Fitness) -> Vec<Candidate> {
-    genomes.into_par_iter().map(|genes| Candidate { score: fitness(&genes), genes }).collect()
+/// Scores `genomes`. As a population converges, many are copies of their `parents`, whose scores are known.
+fn evaluate(genomes: Vec<Vec<Gene>>, parents: &[Candidate], fitness: &impl Fitness) -> Vec<Candidate> {
+    let known: FxHashMap<_, _> = parents.iter().map(|parent| (&parent.genes, parent.score)).collect();
+    let score = |genes: &Vec<Gene>| known.get(genes).copied().unwrap_or_else(|| fitness(genes));
+    genomes.into_par_iter().map(|genes| Candidate { score: score(&genes), genes }).collect()
 }
 
 /// The space that is searched, and the source of every random choice.

@@ -17,7 +17,7 @@ pub fn evolve(
     fitness: &impl Fitness,
 ) -> Vec<Candidate> {
     seeds.extend((seeds.len()..size).map(|_| search.random_genes()));
-    let mut population = select(evaluate(seeds, fitness), size);
+    let mut population = select(evaluate(seeds, &[], fitness), size);
     for _ in search.rounds(rounds) {
         let mut children = breed(search, &population, size, breeding);
         for child in &mut children {
@@ -27,7 +27,7 @@ pub fn evolve(
                 }
             }
         }
-        population.extend(evaluate(children, fitness));
+        population.extend(evaluate(children, &population, fitness));
         population = select(population, size);
     }
     population
