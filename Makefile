@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .ONESHELL:
-.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e
+.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e papers
 
 SANDBOX := deploy/sandbox/sandbox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
@@ -60,3 +60,6 @@ test-e2e: ## Run the end-to-end tests in a sandbox of their own; FILTER selects 
 	$(MAKE) --no-print-directory sandbox-up
 	. "$$STOWAGE_SANDBOX/env"
 	cargo test --locked --release --test e2e -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
+
+papers: ## Rerun the papers' experiments, in a few minutes; ONLY selects some
+	cargo bench --locked --no-default-features --bench papers -- $(ONLY)
