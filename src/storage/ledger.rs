@@ -1,5 +1,6 @@
 //! The records of a run's journal, and the state that they add up to. Nothing here does I/O.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
@@ -178,8 +179,8 @@ impl Ledger {
             Record::Commit(commit, outputs) => {
                 let task = commit.task;
                 self.claims.remove(&task);
-                if !self.tasks.contains_key(&task) {
-                    self.tasks.insert(task, commit);
+                if let Entry::Vacant(first) = self.tasks.entry(task) {
+                    first.insert(commit);
                     outputs.into_iter().for_each(|(id, replica)| self.add(id, replica, false));
                     self.announce(Key::Task(task));
                 }
