@@ -17,7 +17,7 @@ pub use instance::Instance;
 pub use stores::{Arrival, Route, Way};
 
 use self::staging::Staged;
-use self::stores::{Kind, Stores};
+use self::stores::Stores;
 use super::Context;
 use crate::model::{DatasetId, PoolId, Run, SiteId, TaskId};
 
@@ -248,9 +248,7 @@ impl<'a> Schedule<'a> {
         self.scratch_replicas.iter().for_each(|&replica| self.stores.read(replica, timing));
         cx.shared_data(task).iter().for_each(|&data| self.staged.note(data, instance, timing.end));
         for &output in cx.outputs(task) {
-            if self.stores.find(output as usize, site).is_none() {
-                self.stores.push(output as usize, site, Kind::Written, Timing::at(timing.end));
-            }
+            self.stores.write(output as usize, site, timing.end);
         }
         self.ends[task] = self.ends[task].min(timing.end);
         self.last_end = self.last_end.max(timing.end);

@@ -162,6 +162,17 @@ impl Stores {
         self.held.len() - 1
     }
 
+    /// Adds an output. If a task has several runs at one site, the first to end writes it.
+    pub fn write(&mut self, dataset: DatasetId, site: SiteId, time: f64) {
+        match self.find(dataset, site).map(|replica| &mut self.held[replica]) {
+            Some(held) if held.kind == Kind::Written && time < held.ready => {
+                (held.start, held.ready, self.doubtful) = (time, time, true);
+            }
+            Some(_) => {}
+            None => _ = self.push(dataset, site, Kind::Written, Timing::at(time)),
+        }
+    }
+
     /// Holds `replica` for a task that reads it during `timing`.
     pub fn read(&mut self, replica: usize, timing: Timing) {
         let held = &mut self.held[replica];

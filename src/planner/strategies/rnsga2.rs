@@ -249,6 +249,19 @@ mod tests {
     }
 
     #[test]
+    fn a_backup_that_ends_first_writes_the_output() {
+        let (mut problem, start) = (examples::generated(Shape::Random, 1, 0), Start::default());
+        (problem.pools[1].site, problem.sites[0].pools, problem.sites[1].pools) = (0, 0..2, 2..2);
+        let cx = Context::new(&problem, &start).unwrap();
+        let slots = Slots::new(&cx);
+        let mut board = Board::new(&slots, Gaps::Fill);
+        let [slow, fast] = [0, 1].map(|pool| board.place(0, slots.of_pool(pool).start));
+        let plan = board.finish().unwrap();
+        assert!(fast.end < slow.end);
+        assert_eq!(plan.replicas.iter().map(|replica| replica.ready).collect_vec(), [fast.end]);
+    }
+
+    #[test]
     fn the_last_front_keeps_a_deadline_that_heft_keeps() {
         let (mut problem, start, options) =
             (examples::generated(Shape::Random, 40, 2), Start::default(), Options::default());
