@@ -41,7 +41,7 @@ fn explain(message: &str) -> String {
     if is_scalar && message.ends_with("expected a string") {
         return format!("{message}: put text in quotes, and give a duration its unit, as in 90s");
     }
-    message.to_owned()
+    message.replace("expected f64", "expected a number").replace("expected u32", "expected a whole number")
 }
 
 /// The name of which `word` is most likely a misspelling.
