@@ -70,9 +70,10 @@ impl Run {
             let replicas = plan.replicas.iter().filter(|replica| replica.site == site);
             peak(replicas.map(|replica| (replica.start, replica.end, planned.datasets[replica.dataset].size)))
         });
+        let sizes = plan.replicas.iter().map(|replica| planned.datasets[replica.dataset].size).collect();
         let (peaks, spent) = (peaks.collect(), self.record.ledger.total());
         self.record.plan =
-            Some(Adopted { plan: Arc::new(plan), from, spent, peaks, granted: false, ahead: 0.0 });
+            Some(Adopted { plan: Arc::new(plan), from, spent, sizes, peaks, granted: false, ahead: 0.0 });
         self.unsaved = true;
     }
 

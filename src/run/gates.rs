@@ -1,7 +1,8 @@
 //! Keeps a run within the room that it has in each store.
 //!
 //! Writes are let in strictly in planned order. The plan shows that this order fits, so it cannot deadlock
-//! unless datasets turn out larger than planned; then the run plans again with their real sizes.
+//! unless datasets turn out larger than planned; then the run plans again with their real sizes. A task
+//! waits for the room of its outputs before it starts, so in a tight store a run is slower than its plan.
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -12,6 +13,14 @@ use super::progress::ItemRef;
 use super::record::{index_of, output_id};
 use crate::api::Id;
 use crate::model::{DatasetId, SiteId};
+
+/// What a run has done about a full store.
+#[derive(Default)]
+pub(super) struct Room {
+    /// It keeps no more data for a retry.
+    pub is_short: bool,
+    let_in: Option<ItemRef>,
+}
 
 /// Bytes that an open item will add to a store.
 struct Write {
@@ -36,7 +45,7 @@ impl Run {
             for (place, write) in writes.iter().enumerate().filter(|(_, write)| !write.running) {
                 used = used.saturating_add(write.bytes);
                 full |= used.saturating_sub(if place == 0 { write.replaces } else { 0 }) > room;
-                if full {
+                if full && self.room.let_in != Some(write.item) {
                     barred.insert(write.item);
                 }
             }
@@ -110,14 +119,33 @@ impl Run {
         sized.filter(|write| write.bytes > 0).collect()
     }
 
-    /// Nothing can move for want of room. Once the stores have caught up, only a new plan can help.
-    pub(super) fn plan_for_room(&mut self, barred: &FxHashSet<ItemRef>) {
-        let caught_up = self.record.batches.iter().all(|batch| batch.is_acknowledged());
-        if caught_up && self.grant.answers == Some(self.claim()) {
-            let sites = barred.iter().map(|&(batch, _)| self.record.batches[batch].site).sorted().dedup();
-            let sites = sites.map(|site| &self.problem.sites[site].name).join(", ");
-            self.planning.insist(format!("the data has outgrown its room in the store of {sites}"));
-            self.wake = self.now;
+    /// Nothing can move for want of room. Once the stores have caught up, data kept for a retry goes first. If
+    /// datasets have outgrown their estimates, only a new plan can help. Otherwise the plan counts on writing
+    /// and freeing at the same moment, as for its last results, and the first write is let in.
+    pub(super) fn make_room(&mut self, barred: &FxHashSet<ItemRef>) {
+        let (batches, Some(adopted)) = (&self.record.batches, &self.record.plan) else { return };
+        if !batches.iter().all(|batch| batch.is_acknowledged()) || self.grant.answers != Some(self.claim()) {
+            return;
+        }
+        self.wake = self.now;
+        let outgrown = adopted.plan.replicas.iter().zip(&adopted.sizes).find(|&(replica, &planned)| {
+            let data = &self.problem.datasets[replica.dataset];
+            !data.guessed
+                && data.size > planned
+                && barred.iter().any(|&(batch, _)| batches[batch].site == replica.site)
+        });
+        if !std::mem::replace(&mut self.room.is_short, true) {
+        } else if let Some((replica, _)) = outgrown {
+            let (dataset, site) =
+                (&self.problem.datasets[replica.dataset].name, &self.problem.sites[replica.site].name);
+            self.planning.insist(format!(
+                "dataset {dataset:?} has outgrown its estimate, and the store of {site} is full"
+            ));
+        } else {
+            let sites = barred.iter().map(|&(batch, _)| batches[batch].site).sorted().dedup();
+            let writes =
+                sites.flat_map(|site| self.writes(site)).filter(|write| barred.contains(&write.item));
+            self.room.let_in = writes.min_by(|a, b| a.time.total_cmp(&b.time)).map(|write| write.item);
         }
     }
 }

@@ -118,6 +118,7 @@ pub struct Run {
     progress: Progress,
     planning: replan::Planning,
     grant: Grant,
+    room: gates::Room,
     forecast: Option<Forecast>,
     /// Seconds since admission, at the last event or step.
     now: f64,
@@ -173,6 +174,7 @@ impl Run {
             progress: Progress::default(),
             planning: replan::Planning::default(),
             grant: Grant::default(),
+            room: gates::Room::default(),
             forecast: None,
             now: 0.0,
             wake: f64::INFINITY,

@@ -68,6 +68,8 @@ pub(super) struct Adopted {
     pub from: f64,
     /// What had been spent by then.
     pub spent: Cost,
+    /// The bytes that it assumes for each of its replicas.
+    pub sizes: Vec<u64>,
     /// For each site, the most bytes that it stores at once.
     pub peaks: Vec<u64>,
     /// Whether other runs have made room for it, so that its batches may be created.

@@ -82,6 +82,8 @@ pub struct Request {
 pub struct Answer {
     request: Request,
     result: Result<Plan, Refusal>,
+    /// Whether the cause of a refusal may go away by itself.
+    passing: bool,
 }
 
 impl Request {
@@ -99,12 +101,25 @@ impl Request {
                 break;
             }
         }
-        self.answer(result)
+        let passing = result.is_err() && self.is_passing();
+        Box::new(Answer { request: self, result, passing })
+    }
+
+    /// Whether there would be a plan if every site were up and uncordoned, and other runs stored nothing.
+    fn is_passing(&self) -> bool {
+        let start = Start { unusable: Vec::new(), capacities: Default::default(), ..self.start.clone() };
+        let mut problem = self.problem.clone();
+        problem.sites.iter_mut().for_each(|site| site.cordoned = false);
+        if !self.first {
+            problem.goal = Goal::default();
+        }
+        (start != self.start || problem.sites != self.problem.sites)
+            && planner::plan(&problem, &start, &self.options).is_ok()
     }
 
     /// Answers with a plan that was made for the same request before.
     pub fn answer(self, result: Result<Plan, Refusal>) -> Box<Answer> {
-        Box::new(Answer { request: self, result })
+        Box::new(Answer { request: self, result, passing: false })
     }
 
     pub fn is_first(&self) -> bool {
@@ -211,7 +226,7 @@ impl Run {
         (self.planning.wish, self.planning.in_flight, self.planning.cloud_changed) = (None, true, false);
     }
 
-    pub(super) fn take_answer(&mut self, Answer { request, result }: Answer) {
+    pub(super) fn take_answer(&mut self, Answer { request, result, passing }: Answer) {
         (self.planning.in_flight, self.planning.last) = (false, self.now);
         self.progress = Progress::of(self);
         let outdated = request.snapshot.epoch != self.record.epoch
@@ -233,7 +248,7 @@ impl Run {
                     ));
                 }
             }
-            Err(refusal) if request.need == Need::Required => self.block(&refusal, request),
+            Err(refusal) if request.need == Need::Required => self.block(&refusal, passing, request),
             Err(_) => {}
         }
     }
@@ -253,25 +268,17 @@ impl Run {
         }
     }
 
-    /// No plan exists. That is final, unless a site that is down may return, or other runs may make room.
-    fn block(&mut self, refusal: &Refusal, request: Request) {
+    /// No plan exists. That is final, unless a site may return or be uncordoned, or other runs make room.
+    fn block(&mut self, refusal: &Refusal, passing: bool, request: Request) {
         let down =
             request.start.unusable.iter().map(|&site| format!("; {}", self.describe_outage(site))).join("");
         let since = self.planning.blocked.as_ref().map_or(self.now, |blocked| blocked.since);
-        let may_pass = match refusal {
-            Refusal::BadOptions(_) => false,
-            _ if request.first => request.start.unusable.iter().any(|&site| !self.is_lost(site)),
-            _ => {
-                !down.is_empty()
-                    || request.start.capacities.keys().any(|&site| self.bytes_of_others(site) > 0)
-            }
-        };
         let why = if request.first {
             format!("{refusal}{down}")
         } else {
             format!("{}, and no plan can go on: {refusal}", request.why)
         };
-        if !may_pass || self.now - since >= self.policy.give_up {
+        if !passing || self.now - since >= self.policy.give_up {
             return self.end(Phase::Failed, if request.first { "Refused" } else { "NoPlan" }, why);
         }
         if self.planning.blocked.is_none() && !request.first {

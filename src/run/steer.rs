@@ -47,7 +47,8 @@ impl Run {
                 }
                 self.progress = Progress::of(self);
             }
-            self.release_unneeded(TaskState::is_abandoned, true);
+            let for_retry = !self.room.is_short;
+            self.release_unneeded(|state| for_retry && state.is_abandoned(), true);
         }
         self.pass_offers();
         let Some(mut clock) = self.advance_clock() else { return };
@@ -55,8 +56,12 @@ impl Run {
         let without_room = self.without_room();
         let mut traffic = self.survey(clock, &without_room);
         if let Some(time) = traffic.next_start.filter(|_| !traffic.moving) {
-            clock = time;
-            traffic = self.survey(clock, &without_room);
+            traffic = self.survey(time, &without_room);
+            // A copy that goes early gains no time for the tasks, but an instance that starts early does.
+            let batches = || traffic.due.iter().map(|&batch| &self.record.batches[batch]);
+            if batches().any(|batch| batch.placement().is_some() && !batch.is_underway()) {
+                clock = time;
+            }
         }
         if let Some(adopted) = &mut self.record.plan {
             adopted.ahead = clock - self.now;
@@ -71,7 +76,7 @@ impl Run {
             self.record.batches[batch].link.due = true;
         }
         if !traffic.moving && !without_room.is_empty() {
-            self.plan_for_room(&without_room);
+            self.make_room(&without_room);
         }
     }
 
@@ -85,9 +90,9 @@ impl Run {
             (adopted.granted, adopted.ahead) = (true, adopted.from - self.now);
             self.unsaved = true;
         }
-        let timed = (self.record.batches.iter())
-            .filter(|batch| batch.epoch == epoch && matches!(batch.work, Work::Tasks(_) | Work::Copy { .. }));
-        let done = timed.flat_map(|batch| &batch.items).filter(|item| item.state == State::Done);
+        let bindings =
+            self.record.batches.iter().filter(|batch| batch.epoch == epoch && batch.placement().is_some());
+        let done = bindings.flat_map(|batch| &batch.items).filter(|item| item.state == State::Done);
         Some(done.fold(self.now + adopted.ahead, |clock, item| clock.max(item.end)))
     }
 

@@ -223,7 +223,7 @@ impl World<'_> {
                     Role::Result => {
                         let Some(content) = self.fetch(index, site, [id].into_iter()) else { continue };
                         self.results.insert((dataset, site), content[0]);
-                        self.deliver(index, id, size);
+                        self.store(index, id, content[0], size);
                     }
                     Role::Copy => {
                         moved |= self.start_copy(index, position, self.peer(replica));
@@ -236,15 +236,6 @@ impl World<'_> {
             }
         }
         moved
-    }
-
-    /// A result is metered until it is released, under an id that nothing reads.
-    fn deliver(&mut self, index: usize, id: Id, bytes: u64) {
-        self.store(index, id, 0, bytes);
-        let store = &mut self.sites[self.objects[index].site].store;
-        if let Some(replica) = store.get_mut(&id).and_then(|replicas| replicas.last_mut()) {
-            replica.damaged = true;
-        }
     }
 
     fn start_copy(&mut self, index: usize, position: usize, from: SiteId) -> bool {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::world::{Commit, Content, World};
+use super::world::{Commit, Content, Replica, World};
 use super::{Fault, Faults};
 use crate::api::Phase;
 use crate::model::{Cost, EPSILON};
@@ -29,10 +29,12 @@ impl World<'_> {
         {
             // The model frees a task's inputs at the moment when it stores the outputs. A store needs a moment for that.
             let overlap = (0..problem.tasks.len()).map(|task| problem.footprint(task)).max().unwrap_or(0);
+            // A result that an earlier plan delivered is the user's, as a source is.
+            let counts = |replica: &&Replica| !replica.is_result || replica.since > self.planned_at;
             let datasets = self.sites[site]
                 .store
                 .values()
-                .filter_map(|replicas| replicas.iter().map(|it| it.bytes).max());
+                .filter_map(|replicas| Some(replicas.iter().find(counts)?.bytes));
             if datasets.sum::<u64>() > capacity + overlap {
                 self.violate(format!("the store of {} was overfull", problem.sites[site].name));
             }

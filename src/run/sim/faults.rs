@@ -29,7 +29,7 @@ pub enum Fault {
     Evict(SiteId),
     /// One stored replica is damaged.
     Damage,
-    /// Someone deletes one batch, and its data with it.
+    /// Someone deletes a batch that the run's record knows to exist, and its data with it.
     Delete,
     /// The administrator drains a site for this many seconds.
     Drain(SiteId, f64),

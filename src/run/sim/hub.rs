@@ -10,13 +10,14 @@ use super::world::World;
 use super::{Fault, Faults, Simulation, Trial};
 use crate::api::{Phase, Quantity};
 use crate::model::SiteId;
+use crate::run::batch::{Life, index_in_name};
 use crate::run::{Action, Answer, Arbiter, Cloud, Event, Outage, Policy, Record, Run, Sighting, Wishes};
 
 /// The seconds that the hub takes to notice a partition, and to come back after a crash.
 const NOTICE: f64 = 20.0;
 const RESTART: f64 = 12.0;
 /// A trial that takes more events than this for each task is going round in circles.
-const MOST_EVENTS: usize = 20_000;
+const MOST_EVENTS: usize = 5000;
 
 enum Happening {
     Write(SiteId, Action),
@@ -218,7 +219,12 @@ impl<'a> Hub<'a> {
             }
             Fault::Evict(site) => self.world.evict(site),
             Fault::Damage => self.world.damage_a_replica(),
-            Fault::Delete => self.world.delete_an_object().into_iter().for_each(|site| self.show(site)),
+            Fault::Delete => {
+                let record = self.saved.as_ref().or(self.run.as_ref().map(Run::record));
+                let life = |name: &str| Some(record?.batches.get(index_in_name(name)?)?.life);
+                let deleted = self.world.delete_an_object(|name| life(name) == Some(Life::Exists));
+                deleted.into_iter().for_each(|site| self.show(site));
+            }
             Fault::Drain(site, _) => {
                 self.drains[site] += 1;
                 self.publish_cloud();
@@ -317,6 +323,7 @@ impl<'a> Hub<'a> {
             match action {
                 Action::Save | Action::Notify { .. } => {}
                 Action::Plan(request) => {
+                    self.world.planned_at = self.now;
                     let fresh = request.is_first()
                         && self.now == 0.0
                         && self.cloud.as_ref().is_none_or(|cloud| *cloud == self.simulation.cloud);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 use rand_distr::StandardNormal;
@@ -10,7 +11,7 @@ use rand_pcg::Pcg64;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Conditions, Sabotage, Simulation};
-use crate::api::{DatasetReplicaSpec, Id, Orders, Report, TaskBindingSpec};
+use crate::api::{DatasetReplicaSpec, Id, Orders, Report, Role, TaskBindingSpec};
 use crate::model::{DatasetId, PoolId, Problem, SiteId, TaskId};
 use crate::run::record::index_of;
 use crate::run::{BatchObject, Sighting};
@@ -74,6 +75,8 @@ pub struct Replica {
     pub content: Content,
     pub bytes: u64,
     pub damaged: bool,
+    /// Plain objects at a destination, which are metered and never read.
+    pub is_result: bool,
     pub since: f64,
 }
 
@@ -118,6 +121,8 @@ pub struct World<'a> {
     /// Apart from `rng`, so that the load does not depend on what runs.
     load_rng: Pcg64,
     pub now: f64,
+    /// When the planner was last asked.
+    pub planned_at: f64,
     /// How often usage is reported while pods run.
     pub report_every: f64,
     pub objects: Vec<Object>,
@@ -151,6 +156,7 @@ impl<'a> World<'a> {
             load_rng: rand::SeedableRng::seed_from_u64(rng.random()),
             rng,
             now: 0.0,
+            planned_at: 0.0,
             report_every: (simulation.plan.makespan / 100.0).max(10.0),
             objects: Vec::new(),
             sites: problem.sites.iter().map(|_| Site::default()).collect(),
@@ -247,11 +253,15 @@ impl<'a> World<'a> {
         let store = &self.sites[site].store;
         let confused = |_: &_| self.sabotage == Some(Sabotage::IgnoreGenerations);
         let replicas = store.get(&(index_of(id) as Id)).filter(confused).or(store.get(&id))?;
-        Some(replicas.iter().find(|replica| !replica.damaged).map(|replica| replica.content).ok_or(()))
+        let mut readable = replicas.iter().filter(|replica| !replica.is_result).peekable();
+        readable.peek()?;
+        Some(readable.find(|replica| !replica.damaged).map(|replica| replica.content).ok_or(()))
     }
 
     pub fn store(&mut self, holder: usize, id: Id, content: Content, bytes: u64) {
         let (site, data) = (self.objects[holder].site, &self.problem.datasets[index_of(id)]);
+        let is_result =
+            matches!(&*self.objects[holder].spec, Spec::Datasets(replica) if replica.role == Role::Result);
         if !data.sites.contains(site) {
             self.violations
                 .push(format!("dataset {:?} was stored in {}", data.name, self.problem.sites[site].name));
@@ -264,6 +274,7 @@ impl<'a> World<'a> {
             content,
             bytes,
             damaged: false,
+            is_result,
             since: self.now,
         });
     }
@@ -301,10 +312,11 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Returns its site. What it used since its last report is lost with it.
-    pub fn delete_an_object(&mut self) -> Option<SiteId> {
-        let index =
-            (0..self.objects.len()).filter(|&index| !self.objects[index].deleted).choose(&mut self.rng)?;
+    /// Deletes one of the objects whose names `may_go`, and returns its site. What it used since its last report
+    /// is lost with it.
+    pub fn delete_an_object(&mut self, may_go: impl Fn(&str) -> bool) -> Option<SiteId> {
+        let candidates = self.objects.iter().positions(|object| !object.deleted && may_go(&object.name));
+        let index = candidates.choose(&mut self.rng)?;
         self.activities.retain(|activity| activity.object != index);
         self.drop_replicas(index, |_, _| true);
         self.end_pod(index);

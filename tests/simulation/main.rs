@@ -1,0 +1,5 @@
+//! The logic of a run, against simulated sites. `HISTORIES=10000` plays more than the default thousand.
+
+mod histories;
+mod scenario;
+mod trials;
