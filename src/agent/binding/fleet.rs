@@ -80,7 +80,9 @@ impl Pod {
     }
 
     pub fn say(&self, message: ToStager) {
-        let _ = self.link.as_ref().filter(|link| link.greeted).map(|link| link.sender.send(message));
+        if let Some(link) = self.link.as_ref().filter(|link| link.greeted) {
+            link.sender.send(message).ok();
+        }
     }
 
     /// Notes the stager's snapshot, and says whether it may hold an earlier agent's jobs.
