@@ -265,3 +265,67 @@ impl Run {
         self.grant.taken.get(&self.store(site)).copied().unwrap_or(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    const LIMIT: u64 = 4;
+
+    fn pool(index: usize) -> Resource {
+        Resource::Instances { site: "east".into(), pool: index.to_string() }
+    }
+
+    fn claim(priority: i32, admitted_at: i64, instances: &[u64]) -> Claim {
+        let demand = |(index, &least)| (pool(index), Demand { held: 0, least, most: least, limit: LIMIT });
+        let demands = instances.iter().enumerate().filter(|(_, count)| **count > 0).map(demand);
+        Claim { epoch: 1, turn: (Reverse(priority), admitted_at), demands: demands.collect() }
+    }
+
+    fn served(arbiter: &Arbiter) -> Vec<String> {
+        arbiter.runs.keys().filter(|run| arbiter.grant(run).waiting_for.is_none()).cloned().collect()
+    }
+
+    #[test]
+    fn runs_wait_by_priority_and_age_and_a_small_one_does_not_overtake() {
+        let mut arbiter = Arbiter::default();
+        arbiter.claim("first", claim(0, 0, &[3]));
+        arbiter.claim("large", claim(0, 1, &[4]));
+        arbiter.claim("small", claim(0, 2, &[1]));
+        arbiter.claim("elsewhere", claim(0, 3, &[0, 1]));
+        arbiter.claim("urgent", claim(1, 4, &[4]));
+        assert_eq!(served(&arbiter), ["elsewhere", "first"]);
+        assert_eq!(arbiter.grant("large").waiting_for.unwrap(), "4 of the 4 instances of pool 0 in east");
+        for (leaving, next) in [("first", "urgent"), ("urgent", "large"), ("large", "small")] {
+            assert!(arbiter.leave(leaving).contains(&next.to_owned()));
+            assert_eq!(served(&arbiter), ["elsewhere", next]);
+        }
+    }
+
+    #[test]
+    fn runs_together_stay_within_the_limits_and_all_get_their_turn() {
+        for seed in 0..100 {
+            let (mut rng, mut arbiter) = (rand_pcg::Pcg64::seed_from_u64(seed), Arbiter::default());
+            let mut arrivals = 0..30;
+            while !arrivals.is_empty() || !arbiter.runs.is_empty() {
+                let running = served(&arbiter);
+                assert!(arbiter.runs.is_empty() || !running.is_empty(), "seed {seed}: deadlock");
+                for resource in (0..3).map(pool) {
+                    let needs =
+                        running.iter().filter_map(|run| arbiter.runs[run].claim.demands.get(&resource));
+                    assert!(needs.map(|demand| demand.least).sum::<u64>() <= LIMIT, "seed {seed}");
+                }
+                if let Some(run) =
+                    (running.is_empty() || rng.random_bool(0.7)).then(|| arrivals.next()).flatten()
+                {
+                    let instances = [(); 3].map(|()| rng.random_range(0..=LIMIT));
+                    arbiter.claim(&run.to_string(), claim(rng.random_range(0..2), run, &instances));
+                } else {
+                    arbiter.leave(&running[rng.random_range(0..running.len())]);
+                }
+            }
+        }
+    }
+}

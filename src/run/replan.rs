@@ -107,6 +107,10 @@ impl Request {
 
     /// Whether there would be a plan if every site were up and uncordoned, and other runs stored nothing.
     fn is_passing(&self) -> bool {
+        // What a site that is down holds is left out of the start, so only its return can tell.
+        if !self.first && !self.start.unusable.is_empty() {
+            return true;
+        }
         let start = Start { unusable: Vec::new(), capacities: Default::default(), ..self.start.clone() };
         let mut problem = self.problem.clone();
         problem.sites.iter_mut().for_each(|site| site.cordoned = false);

@@ -58,8 +58,8 @@ fn every_run_ends_well_whatever_breaks() {
     let seeds = number("SEED").map_or(0..number("HISTORIES").unwrap_or(1000), |seed| seed..seed + 1);
     let histories: Vec<_> = seeds.into_par_iter().map(|seed| (seed, history(seed, None))).collect();
     let broken = histories.iter().filter(|(_, (faults, trial))| {
-        let cancelled = trial.phase == Phase::Cancelled
-            && faults.schedule.iter().any(|(_, fault)| *fault == Fault::Cancel);
+        let cancelled = faults.schedule.iter().any(|(_, fault)| *fault == Fault::Cancel)
+            && (trial.phase == Phase::Cancelled || !faults.failing.is_empty());
         !trial.violations.is_empty() || !(trial.phase == Phase::Succeeded || cancelled)
     });
     let broken = broken

@@ -103,7 +103,7 @@ impl Scenario {
                 json!({"name": format!("s{index}"), "labels": {"zone": if index == 0 { "a" } else { "b" }}});
             serde_json::from_value(object("DataCenter", metadata, spec)).unwrap()
         });
-        let options = Options { strategy: strategy.into(), effort: 0.02, ..Options::default() };
+        let options = Options { strategy: strategy.into(), effort: 0.0, ..Options::default() };
         let spec = serde_json::from_value(self.spec.clone()).unwrap();
         Simulation::new("default", "w", spec, Cloud::new(vec![provider], sites.collect()), options)
     }
