@@ -8,13 +8,13 @@
 pub mod agent;
 pub mod api;
 pub mod cli;
+pub mod exchange;
 pub mod formats;
 #[cfg(feature = "cluster")]
 pub mod hub;
 pub mod model;
 pub mod planner;
 pub mod run;
-#[cfg(feature = "cluster")]
 pub mod service;
 #[cfg(feature = "cluster")]
 pub mod storage;

@@ -27,6 +27,12 @@ pub fn member_namespace(tenant: &str) -> String {
     shorten(&format!("stowage-{tenant}"))
 }
 
+/// Whether this could name an object, and so is safe in a URL's path.
+pub fn is_object_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c))
+}
+
 /// Fits an object's name into a label. Names that could pass for shortened ones get a hash too, so
 /// distinct names stay distinct.
 pub fn shorten(name: &str) -> String {

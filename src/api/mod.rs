@@ -1,8 +1,8 @@
-//! The five resources of `stowage.dev/v1alpha1`: their fields, schemas and nothing else.
+//! The resources of `stowage.dev/v1alpha1`: their fields, schemas and nothing else.
 //!
 //! Administrators write [`CloudProvider`] and [`DataCenter`], and tenants write [`Workflow`]. The hub
 //! writes [`TaskBinding`] and [`DatasetReplica`] into member clusters, where agents carry them out.
-//! Doc comments on fields are what `kubectl explain` shows.
+//! [`Query`] and [`TaskLog`] carry the command line's questions. Doc comments on fields are what `kubectl explain` shows.
 
 mod batch;
 mod binding;
@@ -12,6 +12,7 @@ mod ids;
 pub mod labels;
 mod provider;
 mod quantity;
+mod query;
 mod replica;
 mod workflow;
 mod workflow_status;
@@ -23,6 +24,7 @@ pub use duration::Duration;
 pub use ids::{Id, IdSet};
 pub use provider::*;
 pub use quantity::Quantity;
+pub use query::*;
 pub use replica::*;
 pub use workflow::*;
 pub use workflow_status::*;
@@ -33,9 +35,17 @@ use kube::CustomResourceExt;
 /// The `apiVersion` of every resource.
 pub const API_VERSION: &str = "stowage.dev/v1alpha1";
 
-/// The definitions of all five resources.
-pub fn crds() -> [CustomResourceDefinition; 5] {
-    [CloudProvider::crd(), DataCenter::crd(), workflow::crd(), TaskBinding::crd(), DatasetReplica::crd()]
+/// The definitions of all resources.
+pub fn crds() -> [CustomResourceDefinition; 7] {
+    [
+        CloudProvider::crd(),
+        DataCenter::crd(),
+        workflow::crd(),
+        TaskBinding::crd(),
+        DatasetReplica::crd(),
+        Query::crd(),
+        TaskLog::crd(),
+    ]
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -28,6 +28,9 @@ pub struct WorkflowStatus {
     /// What has been metered so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<CostSummary>,
+    /// How a run that is under way is expected to end, at the speeds measured so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<ForecastSummary>,
     /// The first few tasks that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<TaskFailure>,
@@ -112,6 +115,15 @@ pub struct CostSummary {
     pub storage: f64,
     /// The sum of the three.
     pub total: f64,
+}
+
+#[derive(Copy, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForecastSummary {
+    /// The cost of the whole run.
+    pub cost: f64,
+    /// The time from admission until all results have arrived.
+    pub makespan: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

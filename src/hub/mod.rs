@@ -13,6 +13,7 @@ mod metrics;
 mod monitor;
 mod planners;
 mod pools;
+mod queries;
 mod records;
 mod registry;
 mod secrets;
@@ -110,7 +111,8 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         client,
     });
     metrics.start_exporting();
-    tokio::try_join!(fleet::follow(hub.clone()), workflows::follow(hub)).map(drop)
+    tokio::try_join!(fleet::follow(hub.clone()), queries::follow(hub.clone()), workflows::follow(hub))
+        .map(drop)
 }
 
 impl Hub {

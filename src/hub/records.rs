@@ -131,6 +131,24 @@ impl Records {
             Err(error) => return Ok(Some(Err(error))),
         };
         super::lock(&self.heads).insert(uid.to_owned(), head.clone());
+        self.assemble(object, &head).await.map(Some)
+    }
+
+    /// Reads a record that another task may be saving. Unlike [`Self::load`], it leaves the fence as it is.
+    pub async fn peek(&self, uid: &str) -> anyhow::Result<Option<Record>> {
+        let mut failed_at = None;
+        while let Some(object) = unless(NOT_FOUND, timely(self.api.get(&head_name(uid))).await)? {
+            let head = Head::read(&object.metadata)?;
+            match self.assemble(object, &head).await? {
+                // A save may have replaced the chunks meanwhile.
+                Err(_) if failed_at != head.version => failed_at = head.version,
+                read => return read.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn assemble(&self, object: ConfigMap, head: &Head) -> anyhow::Result<anyhow::Result<Record>> {
         let content = |object: ConfigMap| {
             object.binary_data.and_then(|mut data| data.remove(KEY)).unwrap_or_default().0
         };
@@ -140,7 +158,7 @@ impl Records {
                 unless(NOT_FOUND, timely(self.api.get(name)).await)?.map(content).unwrap_or_default(),
             );
         }
-        Ok(Some(tokio::task::spawn_blocking(move || Ok(Record::decode(&bytes)?)).await?))
+        Ok(tokio::task::spawn_blocking(move || Ok(Record::decode(&bytes)?)).await?)
     }
 
     pub async fn save(&self, uid: &str, statement: Statement, bytes: &[u8]) -> anyhow::Result<()> {

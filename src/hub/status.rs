@@ -11,7 +11,9 @@ use tokio::time::Instant;
 use super::Hub;
 use super::calls::{condition, time, write_status};
 use super::workflows::Subject;
-use crate::api::{CostSummary, Duration, Phase, TaskFailure, Workflow, WorkflowStatus, labels};
+use crate::api::{
+    CostSummary, Duration, ForecastSummary, Phase, TaskFailure, Workflow, WorkflowStatus, labels,
+};
 use crate::run::{Run, Summary};
 use crate::service::{clean, now_ms};
 
@@ -119,6 +121,10 @@ impl Reporter {
             tasks: Some(summary.tasks),
             plan: summary.plan.map(|plan| crate::api::PlanSummary { cost: rounded(plan.cost), ..plan }),
             cost: Some(rounded(summary.cost.into())),
+            forecast: run.forecast().map(|forecast| ForecastSummary {
+                cost: round(forecast.cost),
+                makespan: Duration::rounded(forecast.finish.ceil()),
+            }),
             failures: failures
                 .map(|failure| TaskFailure { message: clean(&failure.message, LONGEST_MESSAGE), ..failure })
                 .collect(),
@@ -192,8 +198,11 @@ impl Reporter {
 }
 
 /// To a billionth, which keeps `kubectl get` readable.
+fn round(amount: f64) -> f64 {
+    (amount * 1e9).round() / 1e9
+}
+
 fn rounded(cost: CostSummary) -> CostSummary {
-    let round = |amount: f64| (amount * 1e9).round() / 1e9;
     CostSummary {
         compute: round(cost.compute),
         transfer: round(cost.transfer),

@@ -59,7 +59,7 @@ impl Subject {
 }
 
 /// Says that there is no `kind` called `name`, and suggests the nearest of the `known` names.
-pub(super) fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let nearest = (known.into_iter().filter(|other| *other != name && other.len().abs_diff(name.len()) <= 2))
         .map(|other| (strsim::osa_distance(name, other), other))
         .filter(|&(distance, _)| distance <= 2 && distance * 2 < name.len())

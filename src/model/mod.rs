@@ -15,15 +15,18 @@ mod problem;
 mod reliability;
 mod site_set;
 mod task_spec;
+mod timeline;
 
 pub use cloud::{Link, Pool, Site, check_data_center, check_provider};
 pub use invalid::Invalid;
+pub(crate) use invalid::unknown;
 pub use named::NamedPlan;
 pub use plan::{Lease, Origin, Plan, Replica, Run, SingleSite};
 pub use price::{Cost, GIB};
 pub use problem::{DEFAULT_RUNTIME, DEFAULT_SIZE, Dataset, Endpoint, Problem, Task};
 pub use reliability::Weibull;
 pub use site_set::SiteSet;
+pub use timeline::{Flow, Machine, Standing, Stint, Timeline};
 
 /// An index into [`Problem::tasks`].
 pub type TaskId = usize;

@@ -7,6 +7,7 @@
 
 mod adapt;
 mod batch;
+mod chronicle;
 mod claims;
 mod cloud;
 mod course;
@@ -27,6 +28,7 @@ mod summary;
 use std::sync::Arc;
 
 pub use batch::{BatchKind, Sighting};
+pub use chronicle::{Chronicle, Trail};
 pub use claims::{Arbiter, Claim, Grant};
 pub use cloud::Cloud;
 pub use forecast::Forecast;

@@ -52,6 +52,17 @@ impl Journal {
         }
     }
 
+    /// Replays the pages that exist, and leaves the journal to its writer. It waits out no error.
+    pub async fn peek(store: &Store, prefix: Location, mut apply: impl FnMut(Record)) -> Result<()> {
+        let reader = &Self { prefix, writer: 0, next: 0 };
+        let numbers = stream::iter(0..reader.length(store).await?);
+        let mut pages = numbers.map(|number| reader.read(store, number)).buffered(PARALLEL_READS);
+        while let Some(page) = pages.try_next().await? {
+            page.records.into_iter().for_each(&mut apply);
+        }
+        Ok(())
+    }
+
     pub async fn append(
         &mut self,
         store: &Store,

@@ -11,10 +11,22 @@ use serde::{Deserialize, Serialize};
 /// How much of the end of a task's output is kept.
 pub const LOG_TAIL: usize = 16 << 10;
 
+/// In a lane's log, each attempt's output lies between its [`banner`] and [`TASK_ENDED`].
+pub const TASK_BEGINS: &str = "stowage: task ";
+pub const TASK_ENDED: &str = "stowage: the task has ended\n";
+
+pub fn title(task: &str, attempt: u32) -> String {
+    format!("{task:?}, attempt {attempt}")
+}
+
+pub fn banner(title: &str) -> String {
+    format!("{TASK_BEGINS}{title}\n")
+}
+
 /// A process to start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
-    /// The task's name, for the container's log.
+    /// The attempt's [`title`], for the container's log.
     pub task: String,
     pub argv: Vec<String>,
     /// Added to the container's environment.

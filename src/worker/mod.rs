@@ -8,7 +8,7 @@
 //! The agent decides what runs where, and what counts. The stager moves data and keeps its lanes busy. The
 //! runner starts processes in the user's container. Trust falls in that order.
 
-mod lane;
+pub mod lane;
 pub mod layout;
 pub mod runner;
 pub mod stager;

@@ -13,7 +13,7 @@ fn files(directory: &Path) -> BTreeMap<std::ffi::OsString, String> {
 fn the_committed_crds_and_the_charts_copy_are_current() {
     let fresh = tempfile::tempdir().unwrap();
     crate::stowage(&format!("crds --out {}", fresh.path().display()), "").success();
-    assert_eq!(files(fresh.path()).len(), 5);
+    assert_eq!(files(fresh.path()).len(), stowage::api::crds().len());
     for directory in ["crds", "charts/stowage/files/crds"] {
         assert!(files(Path::new(directory)) == files(fresh.path()), "{directory} is stale: run `make crds`");
     }

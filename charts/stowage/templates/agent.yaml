@@ -31,6 +31,12 @@ rules:
   - apiGroups: [stowage.dev]
     resources: [taskbindings/status, datasetreplicas/status]
     verbs: [get, patch]
+  - apiGroups: [stowage.dev]
+    resources: [tasklogs]
+    verbs: [list, watch, delete]
+  - apiGroups: [stowage.dev]
+    resources: [tasklogs/status]
+    verbs: [patch]
   # admission.yaml confines the writes to tenants' namespaces.
   - apiGroups: [""]
     resources: [pods]

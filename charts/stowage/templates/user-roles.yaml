@@ -10,6 +10,10 @@ rules:
   - apiGroups: [stowage.dev]
     resources: [workflows]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # How the stowage command reads this namespace's logs, plans and costs. A Query changes nothing.
+  - apiGroups: [stowage.dev]
+    resources: [queries]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]
@@ -24,6 +28,10 @@ rules:
   - apiGroups: [stowage.dev]
     resources: [workflows]
     verbs: [get, list, watch]
+  # How the stowage command reads this namespace's logs, plans and costs. A Query changes nothing.
+  - apiGroups: [stowage.dev]
+    resources: [queries]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [get, list, watch]

@@ -112,7 +112,7 @@ impl Run {
         let job = Job {
             rank: spec.rank,
             program: Program {
-                task: spec.name.clone(),
+                task: crate::worker::lane::title(&spec.name, attempt.number),
                 argv: spec.command.iter().chain(&spec.args).cloned().collect(),
                 env: task_env(spec, attempt.number),
                 working_dir: spec.working_dir.clone(),

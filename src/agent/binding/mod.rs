@@ -12,6 +12,7 @@ mod dispatch;
 mod fleet;
 mod graph;
 mod health;
+mod logs;
 mod outcomes;
 mod pod;
 mod room;
@@ -72,7 +73,9 @@ pub async fn serve(agent: Arc<Agent>) {
     tokio::spawn(server::accept(listener, site.clone()));
     let watcher = site.clone();
     tokio::spawn(async move { watcher.board.watch(Api::all(watcher.client.clone())).await });
-    frame::serve(agent, Bindings(site)).await;
+    let answer = |question, sink| logs::answer(agent.clone(), site.clone(), question, sink);
+    let bindings = frame::serve(agent.clone(), Bindings(site.clone()));
+    tokio::join!(bindings, crate::exchange::serve(agent.client.clone(), answer));
 }
 
 async fn open(agent: &Agent) -> anyhow::Result<(Arc<Site>, tokio::net::TcpListener)> {

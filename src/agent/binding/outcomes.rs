@@ -147,12 +147,12 @@ impl Run {
         let start = attempt.start.unwrap_or(end).min(end);
         let commit = Commit { batch: self.batch, task: spec.id, attempt: ticket, start, end, sizes };
         let outputs = spec.outputs.iter().map(|output| output.id).zip(std::mem::take(&mut attempt.outputs));
+        self.catalog.log(self.batch, spec.id, ticket, tail(&attempt.log));
         let written = self.catalog.commit(commit, outputs.collect());
         if self.catalog.winner(spec.id) != Some(self.batch) {
             self.schedule.concede(task);
             return Vec::new();
         }
-        self.catalog.log(self.batch, spec.id, ticket, tail(&attempt.log));
         self.once_written(written, Event::Committed(ticket));
         self.schedule.committing(ticket)
     }

@@ -61,6 +61,8 @@ pub enum Event {
     Discarded(Ticket),
     /// An unwrapped task's container has ended, with this log.
     Exited(Ticket, Ending, Bytes),
+    /// Someone wants a task's output.
+    Locate(Id, tokio::sync::oneshot::Sender<super::logs::Whereabouts>),
     Fenced,
 }
 
@@ -235,6 +237,7 @@ impl Run {
             Event::Noted { task, ticket, failed, again } => self.noted(task, ticket, failed, again),
             Event::Discarded(ticket) => self.schedule.cancel(ticket),
             Event::Exited(ticket, ending, log) => self.exited(ticket, &ending, log),
+            Event::Locate(task, asker) => drop(asker.send(self.locate(task))),
             Event::Fenced => return Err(storage::Error::Fenced.into()),
         }
         Ok(())

@@ -72,8 +72,7 @@ fn start(program: &Program, outputs: Vec<String>) -> anyhow::Result<Task> {
     let (name, args) = program.argv.split_first().context("the command is empty")?;
     let workspace = Workspace::enter(program.working_dir.as_deref(), outputs)?;
     let (output, writer) = io::pipe()?;
-    // A full or closed log must not fail the task.
-    let _ = writeln!(io::stdout(), "stowage: task {:?}", program.task);
+    log(lane::banner(&program.task).as_bytes());
     let child = Command::new(name)
         .args(args)
         .envs(&program.env)
@@ -110,6 +109,7 @@ fn supervise(tasks: &mpsc::Receiver<anyhow::Result<Task>>, stager: &UnixStream) 
                 exit
             }
         };
+        log(lane::TASK_ENDED.as_bytes());
         lane::write(stager, &FromRunner::Ended(exit))?;
     }
     Ok(())
@@ -119,9 +119,14 @@ fn supervise(tasks: &mpsc::Receiver<anyhow::Result<Task>>, stager: &UnixStream) 
 fn relay(mut output: PipeReader, stager: &UnixStream) {
     let mut buffer = [0; LOG_TAIL];
     while let Ok(length @ 1..) = output.read(&mut buffer) {
-        let _ = io::stdout().write_all(&buffer[..length]).and_then(|()| io::stdout().flush());
+        log(&buffer[..length]);
         let _ = lane::write(stager, &FromRunner::Output(buffer[..length].to_vec().into()));
     }
+}
+
+/// A full or closed log must not fail the task.
+fn log(bytes: &[u8]) {
+    let _ = io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
 }
 
 /// Waits for the task's exit code, then kills and reaps whatever it left running.

@@ -518,6 +518,23 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              forecast:
+                description: How a run that is under way is expected to end, at the speeds measured so far.
+                nullable: true
+                properties:
+                  cost:
+                    description: The cost of the whole run.
+                    format: double
+                    type: number
+                  makespan:
+                    description: The time from admission until all results have arrived.
+                    maxLength: 64
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                required:
+                - cost
+                - makespan
+                type: object
               message:
                 description: What the run is waiting for, or why it ended.
                 type: string
