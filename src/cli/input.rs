@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use itertools::Itertools;
 
-use crate::api::{CloudProvider, DataCenter, Workflow};
+use super::connection::Connection;
+use crate::api::{CloudProvider, DataCenter, Topic, Workflow};
 use crate::formats::manifests::{self, Manifests};
+use crate::run::Cloud;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -16,6 +18,8 @@ pub struct Input {
     /// The Workflow to use, if the files hold several.
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
 }
 
 /// One Workflow, and the sites that it may use.
@@ -26,7 +30,29 @@ pub struct Loaded {
 }
 
 impl Input {
+    /// If the files hold no DataCenter, the sites are those that the hub has open to the namespace.
     pub fn load(&self) -> anyhow::Result<Loaded> {
+        let mut loaded = self.read()?;
+        let namespace = &mut loaded.workflow.metadata.namespace;
+        *namespace = self.connection.namespace_of(namespace.as_deref())?;
+        if loaded.data_centers.is_empty() {
+            let asked = self.connection.run(namespace.clone().as_deref(), async |hub| {
+                *namespace = Some(hub.namespace.clone());
+                hub.read::<Cloud>(Topic::Sites, "").await
+            });
+            let mut cloud = asked.context("the files hold no DataCenter, and the hub's cannot be read")?;
+            // A price list in the files takes the place of the hub's.
+            cloud
+                .providers
+                .retain(|live| loaded.providers.iter().all(|own| own.metadata.name != live.metadata.name));
+            loaded.providers.extend(cloud.providers);
+            loaded.data_centers = cloud.data_centers;
+        }
+        Ok(loaded)
+    }
+
+    /// What the files hold.
+    pub fn read(&self) -> anyhow::Result<Loaded> {
         let Manifests { providers, data_centers, mut workflows } = manifests::load(&self.files)?;
         let name = |workflow: &Workflow| kube::ResourceExt::name_any(workflow);
         let names = workflows.iter().map(name).join(", ");

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use base64::prelude::*;
 use itertools::Itertools;
 use k8s_openapi::ByteString;
@@ -17,13 +16,14 @@ use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 use url::{Host, Url};
 
+use super::connection::Credentials;
 use crate::api::{Cluster, DataCenter, DataCenterSpec, DatasetReplica, LocalRef, Pool};
+use crate::exchange::plain;
 use crate::formats::manifests;
 
 /// The chart makes this Secret beside the agent.
 const MEMBER_TOKEN: &str = "stowage-member";
 const MANAGER: &str = "stowage-join";
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Add a DataCenter to the hub, or update one.
 ///
@@ -54,6 +54,8 @@ pub struct Args {
     hub_namespace: String,
     #[command(flatten)]
     site: Site,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 #[derive(clap::Args)]
@@ -89,9 +91,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let manifest = self.manifest()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let name = runtime
-            .block_on(async { tokio::time::timeout(PATIENCE, self.join(manifest)).await })
-            .map_err(|_| anyhow!("the clusters did not answer within {PATIENCE:?}"))??;
+        let name = runtime.block_on(self.credentials.in_time(self.join(manifest)))??;
         Ok(writeln!(io::stdout(), "DataCenter {name} joined. See its health: kubectl get datacenter {name}")?)
     }
 
@@ -105,9 +105,14 @@ impl Args {
         site.map(Some).map_err(|_| anyhow!("name one of the DataCenters in {}: {names}", path.display()))
     }
 
+    async fn connect(&self, context: Option<&str>) -> anyhow::Result<Client> {
+        self.credentials
+            .connect(KubeConfigOptions { context: context.map(Into::into), ..Default::default() })
+            .await
+    }
+
     async fn join(&self, manifest: Option<DataCenter>) -> anyhow::Result<String> {
-        let contexts = Kubeconfig::read().context("cannot read the kubeconfig")?;
-        let hub = connect(contexts.clone(), self.hub_context.as_deref()).await?;
+        let hub = self.connect(self.hub_context.as_deref()).await?;
         let sites = Api::<DataCenter>::all(hub.clone());
         let name = manifest.as_ref().map(DataCenter::name_any).or(self.name.clone()).unwrap_or_default();
         let existing = sites.get_opt(&name).await.map_err(plain);
@@ -117,7 +122,7 @@ impl Args {
 
         let mut secret = None;
         if let Some(context) = &self.context {
-            let kubeconfig = self.member_kubeconfig(&contexts, context).await?;
+            let kubeconfig = self.member_kubeconfig(&self.credentials.contexts()?, context).await?;
             let cluster = site.spec.cluster.get_or_insert_with(|| Cluster {
                 kubeconfig_secret_ref: LocalRef { name: format!("{name}-kubeconfig") },
             });
@@ -142,7 +147,7 @@ impl Args {
 
     /// The context's server and certificate authority, with the member account's token. All of it is inline.
     async fn member_kubeconfig(&self, contexts: &Kubeconfig, context: &str) -> anyhow::Result<Kubeconfig> {
-        let member = connect(contexts.clone(), Some(context)).await?;
+        let member = self.connect(Some(context)).await?;
         let cluster = cluster_of(contexts, context).context("the context has no cluster")?;
         let server = match &self.server {
             Some(server) => server.clone(),
@@ -187,8 +192,8 @@ impl Args {
 
         // An address meant for the hub's pods may not be reachable from here.
         if self.server.is_none() {
-            let replicas =
-                Api::<DatasetReplica>::default_namespaced(connect(kubeconfig.clone(), None).await?);
+            let config = Config::from_custom_kubeconfig(kubeconfig.clone(), &Default::default()).await?;
+            let replicas = Api::<DatasetReplica>::default_namespaced(config.try_into()?);
             let tried = replicas.list_metadata(&ListParams::default().limit(1)).await.map_err(plain);
             tried.with_context(|| format!("the member account's token does not work at {server}"))?;
         }
@@ -242,17 +247,6 @@ impl Site {
     }
 }
 
-async fn connect(contexts: Kubeconfig, context: Option<&str>) -> anyhow::Result<Client> {
-    let name =
-        context.or(contexts.current_context.as_deref()).context("the kubeconfig has no current context")?;
-    if cluster_of(&contexts, name).is_none() {
-        let names = contexts.contexts.iter().map(|context| &context.name).join(", ");
-        bail!("the kubeconfig has no context {name}: it has {names}");
-    }
-    let options = KubeConfigOptions { context: Some(name.to_owned()), ..Default::default() };
-    Ok(Config::from_custom_kubeconfig(contexts, &options).await?.try_into()?)
-}
-
 fn cluster_of<'a>(contexts: &'a Kubeconfig, context: &str) -> Option<&'a kube::config::Cluster> {
     let context = contexts.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
     contexts.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()
@@ -277,14 +271,6 @@ fn kubeconfig_secret(name: &str, kubeconfig: &Kubeconfig) -> anyhow::Result<Secr
         data: Some(BTreeMap::from([("kubeconfig".to_owned(), ByteString(serde_json::to_vec(kubeconfig)?))])),
         ..Default::default()
     })
-}
-
-/// An API server's refusal in its own words, without the rest of the response.
-fn plain(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!("{}", status.message.trim()),
-        other => other.into(),
-    }
 }
 
 fn parse_label(text: &str) -> anyhow::Result<(String, String)> {

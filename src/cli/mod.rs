@@ -2,9 +2,15 @@
 
 #[cfg(feature = "cluster")]
 mod agent;
+mod case;
 mod compare;
+mod connection;
+mod control;
+#[cfg(feature = "cluster")]
+mod cost;
 mod crds;
 mod emit;
+mod explain;
 mod generate;
 #[cfg(feature = "cluster")]
 mod hub;
@@ -12,16 +18,21 @@ mod import;
 pub mod input;
 #[cfg(feature = "cluster")]
 mod join;
+mod logs;
+mod output;
 mod plan;
 pub mod planning;
+mod plugin;
 mod simulate;
+mod status;
+mod submit;
 #[cfg(feature = "cluster")]
 mod worker;
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Runs workflows across clouds, for the least money within their deadline.
 #[derive(Parser)]
@@ -33,9 +44,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Submit(submit::Args),
+    Status(status::Args),
+    Logs(logs::Args),
+    Explain(explain::Args),
+    #[cfg(feature = "cluster")]
+    Cost(cost::Args),
+    #[command(flatten)]
+    Control(control::Command),
     #[cfg(feature = "cluster")]
     Agent(agent::Args),
     Compare(compare::Args),
+    Completion(plugin::Args),
     Crds(crds::Args),
     Generate(generate::Args),
     #[cfg(feature = "cluster")]
@@ -53,9 +73,17 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Submit(args) => args.run(),
+            Self::Status(args) => args.run(),
+            Self::Explain(args) => args.run(),
+            Self::Logs(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Cost(args) => args.run(),
+            Self::Control(command) => command.run(),
             #[cfg(feature = "cluster")]
             Self::Agent(args) => args.run(),
             Self::Compare(args) => args.run(),
+            Self::Completion(args) => args.run(Cli::command()),
             Self::Crds(args) => args.run(),
             Self::Generate(args) => args.run(),
             #[cfg(feature = "cluster")]
@@ -71,10 +99,22 @@ impl Command {
     }
 }
 
-/// Runs the command in the process's arguments. Exits 0 on success, 1 on failure and 2 on bad usage.
+/// Runs the command in the process's arguments. Exits 0 on success, 1 on failure and 2 on bad usage, and with 3
+/// or 4 to tell how a run ended.
 pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let command = plugin::named(Cli::command(), &arguments);
+    let outcome = match plugin::completions(&arguments, &command) {
+        Some(words) => io::stdout().write_all(words.as_bytes()).map_err(Into::into),
+        None => {
+            let arguments = plugin::command_first(arguments, &command);
+            let cli = Cli::from_arg_matches(&command.get_matches_from(arguments));
+            cli.unwrap_or_else(|error| error.exit()).command.run()
+        }
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if let Some(&status::Unsuccessful(code)) = error.downcast_ref() => code.into(),
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -9,7 +9,9 @@ use crate::api::Objective;
 use crate::model::{DEFAULT_RUNTIME, DEFAULT_SIZE, Origin, Plan, Problem};
 use crate::planner::{self, Start};
 
-/// Show where a Workflow would run, how long it would take and what it would cost. Needs no cluster.
+/// Show where a Workflow would run, how long it would take and what it would cost.
+///
+/// With DataCenters in the files it needs no cluster. Without, it plans for the hub's, and applies nothing.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kube::ResourceExt;
 
 use super::input::{Input, Loaded};
-use crate::api::Duration;
+use crate::api::{Duration, WorkflowSpec};
 use crate::model::Problem;
 use crate::planner::Options;
 
@@ -18,7 +18,7 @@ const STEPS: u64 = 1000;
 #[derive(clap::Args)]
 pub struct Planning {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     /// The strategy, in place of the Workflow's spec.strategy.
     #[arg(long, value_name = "NAME")]
     strategy: Option<String>,
@@ -48,14 +48,19 @@ impl Planning {
     /// As [`Self::load`], before validation.
     pub fn load_manifests(self) -> anyhow::Result<(Loaded, Options)> {
         let loaded = self.input.load()?;
-        let mut options = Options { effort: self.effort, ..Options::from(&loaded.workflow.spec) };
+        let options = self.options(&loaded.workflow.spec);
+        Ok((loaded, options))
+    }
+
+    pub fn options(self, spec: &WorkflowSpec) -> Options {
+        let mut options = Options { effort: self.effort, ..Options::from(spec) };
         if let Some(strategy) = self.strategy.filter(|strategy| *strategy != options.strategy) {
             // The Workflow's parameters belong to its own strategy.
             (options.strategy, options.parameters) = (strategy, Default::default());
         }
         options.seed = self.seed.unwrap_or(options.seed);
         options.parameters.extend(self.parameters);
-        Ok((loaded, options))
+        options
     }
 }
 
