@@ -11,6 +11,7 @@ mod cost;
 mod crds;
 mod emit;
 mod explain;
+mod frontier;
 mod generate;
 #[cfg(feature = "cluster")]
 mod hub;
@@ -57,6 +58,7 @@ enum Command {
     Compare(compare::Args),
     Completion(plugin::Args),
     Crds(crds::Args),
+    Frontier(frontier::Args),
     Generate(generate::Args),
     #[cfg(feature = "cluster")]
     Hub(hub::Args),
@@ -85,6 +87,7 @@ impl Command {
             Self::Compare(args) => args.run(),
             Self::Completion(args) => args.run(Cli::command()),
             Self::Crds(args) => args.run(),
+            Self::Frontier(args) => args.run(),
             Self::Generate(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Hub(args) => args.run(),

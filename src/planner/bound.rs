@@ -7,7 +7,7 @@ use crate::model::{DatasetId, Pool, PoolId, SiteId, TaskId};
 
 /// How many of a producer's best sites are tried one by one. The others share one estimate.
 const EXACT_SITES: usize = 4;
-/// Leaves room for the rounding of long sums, and of billing.
+/// Leaves room for the rounding of long sums.
 const MARGIN: f64 = 1.0 - 1e-9;
 
 /// The pools of a class of tasks that no other one at the same site beats on both measures.
@@ -81,11 +81,35 @@ pub fn working_price(pool: &Pool, window: f64) -> f64 {
     windows.map(|window| pool.price(window + overhead) / window).fold(f64::INFINITY, f64::min)
 }
 
+/// The larger of two bounds, less the time that open leases have already paid for.
+pub fn cost(cx: &Context) -> f64 {
+    let prepaid = cx.start.leases.iter().map(|lease| {
+        let (pool, age) = (&cx.problem.pools[lease.pool], cx.start.now - lease.start);
+        (pool.billed(age) - age).max(0.0) * pool.price_per_hour / 3600.0
+    });
+    let bound = (placement_cost(cx).max(chain_cost(cx)) - prepaid.sum::<f64>()) * MARGIN;
+    if bound.is_finite() { bound.max(0.0) } else { 0.0 }
+}
+
+/// The tasks of a path run one after another, and some whole instance is paid for during each.
+fn chain_cost(cx: &Context) -> f64 {
+    let per_second = cx.eligibility.classes.iter().map(|class| {
+        let machines = class.pools.iter().map(|&pool| &cx.machines[pool]);
+        machines.map(|machine| machine.price * machine.seconds(1.0, 0.0)).fold(f64::INFINITY, f64::min)
+    });
+    let (per_second, mut costs) = (per_second.collect_vec(), vec![0.0; cx.jobs.len()]);
+    for &task in &cx.tasks {
+        let before = cx.parents(task).map(|parent| costs[parent]).fold(0.0, f64::max);
+        costs[task] = before + cx.jobs[task].runtime * per_second[cx.eligibility.class_of[task]];
+    }
+    costs.into_iter().fold(0.0, f64::max)
+}
+
 /// The cost of the best placement if time is ignored and each task pays only for its share of an instance.
 ///
 /// Placement is relaxed further to make it a dynamic programme. Each reader pays an equal share of the way
 /// from its input's origin, and each edge out of a task takes its own view of where that task runs.
-pub fn cost(cx: &Context) -> f64 {
+fn placement_cost(cx: &Context) -> f64 {
     let (problem, sites, now) = (cx.problem, cx.problem.sites.len(), cx.start.now);
     let deadline = problem.goal.deadline.map_or(f64::INFINITY, |deadline| deadline.seconds());
     let open = cx.start.leases.iter().map(|lease| lease.pool).collect_vec();
@@ -112,10 +136,10 @@ pub fn cost(cx: &Context) -> f64 {
             }
         }
     };
-    let destination =
-        |dataset: DatasetId| problem.datasets[dataset].destination_site().filter(|_| cx.to_deliver[dataset]);
-    let shares =
-        |dataset: DatasetId| f64::from(cx.readers_left[dataset]) + f64::from(destination(dataset).is_some());
+
+    let shares = |dataset: DatasetId| {
+        f64::from(cx.readers_left[dataset]) + f64::from(cx.destination(dataset).is_some())
+    };
     // What one reader of each dataset takes on at each site, its share of all the work upstream included.
     let mut charges = vec![Vec::new(); cx.sizes.len()];
     let (mut total, mut readers_left) = (0.0, cx.readers_left.clone());
@@ -144,7 +168,7 @@ pub fn cost(cx: &Context) -> f64 {
             .iter()
             .copied()
             .filter(|&output| !problem.tasks[task].deterministic && origins[output].is_empty());
-        for (output, to) in outputs.clone().filter_map(|output| Some((output, destination(output)?))) {
+        for (output, to) in outputs.clone().filter_map(|output| Some((output, cx.destination(output)?))) {
             here.iter_mut()
                 .enumerate()
                 .for_each(|(site, cost)| *cost += way(output, site, to) / shares(output));
@@ -169,10 +193,5 @@ pub fn cost(cx: &Context) -> f64 {
             charges[output] = (0..sites).map(charge).collect();
         }
     }
-    let prepaid = cx.start.leases.iter().map(|lease| {
-        let (pool, age) = (&problem.pools[lease.pool], now - lease.start);
-        (pool.billed(age) - age).max(0.0) * pool.price_per_hour / 3600.0
-    });
-    let bound = (total - prepaid.sum::<f64>()) * MARGIN;
-    if bound.is_finite() { bound.max(0.0) } else { 0.0 }
+    total
 }

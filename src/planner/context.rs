@@ -260,6 +260,11 @@ impl<'a> Context<'a> {
         data.producer.is_none() && data.source.is_none()
     }
 
+    /// The site that `dataset` must still be delivered to.
+    pub fn destination(&self, dataset: DatasetId) -> Option<SiteId> {
+        self.problem.datasets[dataset].destination_site().filter(|_| self.to_deliver[dataset])
+    }
+
     /// The best ways for `dataset` between the sites that may hold it.
     pub fn paths(&self, dataset: DatasetId) -> &Paths {
         let (sites, paths) = &self.regions[self.region_of[dataset] as usize];

@@ -94,9 +94,7 @@ fn check_data_exists(cx: &Context, origins: &[Vec<SiteId>]) -> Result<(), String
                 None => format!("dataset {:?} is in no DataCenter that is available", data.name),
             });
         }
-        if let Some(site) =
-            data.destination_site().filter(|&site| cx.to_deliver[id] && !cx.usable.contains(site))
-        {
+        if let Some(site) = cx.destination(id).filter(|&site| !cx.usable.contains(site)) {
             return Err(format!(
                 "the destination of dataset {:?} is in DataCenter {}, which is unavailable",
                 data.name,
@@ -182,7 +180,7 @@ fn keep_connected(cx: &Context, origins: &[Vec<SiteId>], sites: &mut [SiteSet]) 
     }
     for &task in cx.tasks.iter().rev() {
         for &output in &problem.tasks[task].outputs {
-            let destination = problem.datasets[output].destination_site().filter(|_| cx.to_deliver[output]);
+            let destination = cx.destination(output);
             let destination = destination.map(|to| SiteSet::from_fn(problem.sites.len(), |site| site == to));
             for targets in cx
                 .readers(output)

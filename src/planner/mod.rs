@@ -8,6 +8,7 @@ mod bound;
 pub mod builder;
 mod context;
 mod eligibility;
+mod frontier;
 mod options;
 mod paths;
 mod refusal;
@@ -16,6 +17,7 @@ mod start;
 pub mod strategies;
 
 pub use context::Context;
+pub use frontier::frontier;
 pub use options::{Options, Progress};
 pub use refusal::{Missed, Refusal};
 pub use start::{OpenLease, Running, Start};

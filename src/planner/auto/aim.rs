@@ -30,6 +30,8 @@ pub struct Score {
     pub nearly_saved: f64,
     /// A mean of the instances' ends that leans to the latest. It shows progress that the makespan hides.
     pub soft_span: f64,
+    /// How late all tasks are together, as a share of the span. It falls when any late task gains.
+    pub tardiness: f64,
 }
 
 /// Relative differences below this are rounding.
@@ -83,6 +85,12 @@ impl Aim {
         score.outcome.faults + unreliable + opposed
     }
 
+    /// As [`Self::miss`], but smoothed.
+    pub fn strain(&self, score: &Score) -> f64 {
+        self.miss(score)
+            + if self.minimize == Objective::Cost { super::tune("TARD", 0.3) * score.tardiness } else { 0.0 }
+    }
+
     /// How far `score` is from the limit on the objective itself.
     fn shortfall(&self, score: &Score) -> f64 {
         match self.minimize {
@@ -99,7 +107,7 @@ impl Aim {
 
     /// Whether so little is left to gain that the search should stop.
     pub fn is_reached(&self, score: &Score) -> bool {
-        self.miss(score) + self.shortfall(score) == 0.0 && self.values(score).0 <= self.bound * 1.0005
+        self.is_met(score) && self.values(score).0 <= self.bound * 1.001
     }
 
     /// The logarithm of the objective, smoothed so that a search can feel its way across plateaus.
@@ -109,6 +117,18 @@ impl Aim {
             Objective::Time => score.span + super::tune("SOFT", 0.3) * score.soft_span,
         };
         smoothed.max(f64::MIN_POSITIVE).ln()
+    }
+
+    /// How good a start `score` is for a search, which can mend a narrow miss. Lower is better.
+    pub fn promise(&self, score: &Score) -> f64 {
+        self.values(score).0.max(f64::MIN_POSITIVE).ln()
+            + super::tune("PROM", 1.5) * self.miss(score)
+            + 10.0 * score.outcome.faults
+    }
+
+    /// Whether `score` obeys the rules and meets every limit.
+    pub fn is_met(&self, score: &Score) -> bool {
+        self.miss(score) + self.shortfall(score) == 0.0
     }
 }
 

@@ -42,8 +42,12 @@ pub fn anneal<'a>(
         (Objective::Cost, Phase::Pack) => tune("TCP", 0.5),
         (Objective::Cost, Phase::Polish) => tune("TCX", 0.15),
         (Objective::Time, Phase::Pack) => tune("TTP", 0.5),
-        (Objective::Time, Phase::Polish) => tune("TTX", 0.5),
-    } / from.draft.steps.len().max(10) as f64;
+        (Objective::Time, Phase::Polish) => tune("TTX", 1.0),
+    } * guide.grain;
+    // A walk that is too short to repair what heat undoes should stay cold.
+    let packings = stage.work as f64 / super::packing_work(guide.cx) as f64;
+    let length = (packings / (tune("COLD", 10.0) * from.draft.steps.len() as f64)).min(1.0);
+    let usual = usual * if aim.minimize == Objective::Cost { length } else { length.sqrt() };
     let mut mover = Mover::new(guide, packer.offers, aim, stage.phase, stage.only);
     mover.adopt(&mut current.draft);
     let mut penalty = FIRST_PENALTY;
@@ -60,7 +64,7 @@ pub fn anneal<'a>(
         let done = (packer.work - began) as f64 / stage.work as f64;
         let temperature = usual * stage.heat.0 * (stage.heat.1 / stage.heat.0).powf(done);
         let rise = aim.energy(&next.score) - aim.energy(&current.score)
-            + penalty * (aim.miss(&next.score) - aim.miss(&current.score));
+            + penalty * (aim.strain(&next.score) - aim.strain(&current.score));
         let accepted = rise <= -temperature * rng.random::<f64>().ln();
         super::stat(stage.phase, kind, packer.work - before, accepted, rise);
         if accepted {

@@ -12,6 +12,12 @@ pub struct Guide<'a> {
     pub groups: Groups,
     /// For each task, the least time from its end to the end of the workflow.
     pub tails: Vec<f64>,
+    /// For each task, the least time from the start of the first task to its own.
+    pub heads: Vec<f64>,
+    /// The share of all work that a typical move shifts. A few long tasks make it large.
+    pub grain: f64,
+    /// No plan takes fewer seconds than this, which is never zero.
+    pub shortest: f64,
     /// For each task, a typical time from its start to the end of the workflow.
     ranks: Vec<f64>,
     /// For each task, the share of all work that comes before it when results are finished one by one.
@@ -61,8 +67,13 @@ impl<'a> Guide<'a> {
         let top_speed = useful().map(|pool| pool.speed).fold(0.0, f64::max);
         let staging = useful().map(|pool| problem.sites[pool.site].staging_speed).fold(0.0, f64::max);
         let (mut tails, mut ranks) = (vec![0.0; cx.jobs.len()], vec![0.0; cx.jobs.len()]);
+        let shortest = |task: TaskId| cx.jobs[task].runtime / top_speed + cx.jobs[task].written / staging;
+        let mut heads = vec![0.0; cx.jobs.len()];
+        for &task in &cx.tasks {
+            heads[task] = cx.parents(task).map(|parent| heads[parent] + shortest(parent)).fold(0.0, f64::max);
+        }
+        let typical_runtime = total(&|task| cx.jobs[task].runtime.powi(2)) / seconds;
         for &task in cx.tasks.iter().rev() {
-            let shortest = |task: TaskId| cx.jobs[task].runtime / top_speed + cx.jobs[task].written / staging;
             tails[task] = cx.children(task).map(|child| shortest(child) + tails[child]).fold(0.0, f64::max);
             let onward = cx.children(task).map(|child| ranks[child]).fold(0.0, f64::max);
             ranks[task] = onward + cx.jobs[task].runtime / top_speed + cx.jobs[task].footprint / staging;
@@ -70,12 +81,15 @@ impl<'a> Guide<'a> {
         Self {
             cx,
             groups: Groups::new(cx),
-            depths: depths(cx, &ranks),
+            depths: depths(cx, |task| heads[task] + shortest(task)),
+            heads,
+            shortest: (cx.makespan_bound() - cx.start.now).max(1e-3),
+            grain: (typical_runtime / seconds / cx.tasks.len() as f64).sqrt().min(0.1),
             tails,
             ranks,
             cpu_price: prices.fold(f64::INFINITY, f64::min),
             counts_losses: cx.can_fail && problem.goal.reliability.is_none(),
-            typical_runtime: total(&|task| cx.jobs[task].runtime.powi(2)) / seconds,
+            typical_runtime,
             memory_per_cpu: total(&|task| cx.jobs[task].runtime * cx.jobs[task].memory) / work,
             typical_cpu: (work / seconds).max(1.0),
             pools,
@@ -158,19 +172,16 @@ pub fn lost_seconds(pool: &Pool, from: f64, to: f64) -> f64 {
 }
 
 /// Walks back from each final task in turn, the most urgent parents first, and counts work as it is finished.
-fn depths(cx: &Context, ranks: &[f64]) -> Vec<f64> {
-    let mut heads = vec![0.0; ranks.len()];
-    for &task in &cx.tasks {
-        heads[task] =
-            cx.parents(task).map(|parent| heads[parent]).fold(0.0, f64::max) + cx.jobs[task].runtime;
-    }
+fn depths(cx: &Context, earliest_end: impl Fn(TaskId) -> f64) -> Vec<f64> {
     let longest_last = |tasks: &mut dyn Iterator<Item = TaskId>| {
-        tasks.sorted_by(|&a, &b| heads[a].total_cmp(&heads[b]).then(b.cmp(&a))).map(|task| (task, false))
+        tasks
+            .sorted_by(|&a, &b| earliest_end(a).total_cmp(&earliest_end(b)).then(b.cmp(&a)))
+            .map(|task| (task, false))
     };
     let mut stack =
         longest_last(&mut cx.tasks.iter().copied().filter(|&task| cx.children(task).next().is_none()))
             .collect_vec();
-    let (mut depths, mut seen, mut done) = (vec![0.0; ranks.len()], vec![false; ranks.len()], 0.0);
+    let (mut depths, mut seen, mut done) = (vec![0.0; cx.jobs.len()], vec![false; cx.jobs.len()], 0.0);
     while let Some((task, parents_done)) = stack.pop() {
         if parents_done {
             done += cx.jobs[task].runtime;

@@ -13,6 +13,7 @@ mod packer;
 mod placement;
 mod search;
 mod seeds;
+mod tariff;
 
 use self::aim::Aim;
 use self::guide::Guide;
@@ -36,8 +37,10 @@ pub const STRATEGY: Strategy = Strategy {
 const PATIENCE: f64 = 1.02;
 /// The work of each lane that takes about a second.
 const USUAL_WORK: f64 = 1.0e8;
+/// A small problem whose goal is missed is searched again with this much more work, up to the usual.
+const PERSISTENCE: f64 = 8.0;
 /// Smaller workflows than this have so few plans that they get less.
-const FULL_SIZE: f64 = 32.0;
+const FULL_SIZE: f64 = 25.0;
 const LEAST_WORK: f64 = 1.0e5;
 /// However large a workflow is, each lane can pack it this many times.
 const LEAST_PACKINGS: f64 = 100.0;
@@ -47,6 +50,19 @@ fn plan(cx: &Context, settings: &Settings) -> Result<Plan, Refusal> {
     let searcher = Searcher { guide: &guide, settings, budget: budget(cx, settings), spent: 0.into() };
     let aim = Aim::new(cx, cx.problem.goal.minimize);
     let mut best = solve(&searcher, aim, Scope::Anywhere, 0.9);
+    // A refusal costs the user far more than a longer search, unless the bounds show that it is due.
+    let may_be_met = guide.shortest <= aim.deadline - cx.start.now && cx.cost_bound() <= aim.budget;
+    let mut share = PERSISTENCE;
+    while may_be_met
+        && share * searcher.budget as f64 <= USUAL_WORK
+        && settings.options.effort > 0.0
+        && let Some(missed) = best.take_if(|best| !aim.is_met(&best.score))
+    {
+        best = solve(&searcher, aim, Scope::Anywhere, share)
+            .filter(|again| aim.prefers(&again.score, &missed.score))
+            .or(Some(missed));
+        share *= PERSISTENCE;
+    }
     let mut single = best.clone().filter(|best| best.draft.only_site().is_some());
     if single.is_none() && cx.start.now == 0.0 {
         single = solve(&searcher, aim, Scope::OneSite, 0.1);
@@ -118,7 +134,7 @@ fn packing_work(cx: &Context) -> u64 {
 /// The work of each lane.
 fn budget(cx: &Context, settings: &Settings) -> u64 {
     let tasks = cx.tasks.len() as f64;
-    let by_size = USUAL_WORK * (tasks / FULL_SIZE).powi(5).min(1.0);
+    let by_size = USUAL_WORK * (tasks / FULL_SIZE).powi(7).min(1.0);
     // Polishing a plan whose runtimes are guesses gains nothing real, and a live run is waiting.
     let known = cx.tasks.iter().filter(|&&task| !cx.problem.tasks[task].guessed).count() as f64 / tasks;
     let haste = if cx.start.now > 0.0 { 0.5 } else { 1.0 };

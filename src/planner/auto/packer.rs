@@ -3,6 +3,7 @@
 use super::aim::{Aim, Score};
 use super::draft::{Berth, Draft, Step};
 use super::guide::{Guide, Taste, lost_seconds};
+use crate::api::Objective;
 use crate::model::{Plan, PoolId, SiteId, TaskId};
 use crate::planner::builder::{Arrival, InstanceId, Route, Schedule, Timing, Way};
 use crate::planner::{Context, Refusal};
@@ -14,6 +15,8 @@ const PAST_CLOSING: f64 = 30.0;
 const PAST_DEADLINE: f64 = 1000.0;
 /// Outweighs any time, but leaves times to break ties.
 const NO_ROOM: f64 = 1e12;
+/// A task that is let go from its site in a search for the least cost should go where it adds least.
+const ROAMING_THRIFT: f64 = 10.0;
 const TASTES: [Taste; 3] = [Taste::Cheap, Taste::Fast, Taste::Small];
 
 /// The pools of each site in each order in which new instances are tried.
@@ -185,13 +188,14 @@ impl<'a> Packer<'a> {
                 task,
                 site,
                 Arrival { price: 0.0, ..self.schedule.arrival(task, site) },
+                draft.grow,
                 &mut choice,
             );
         } else {
             for site in sites.iter() {
                 let mut arrival = self.schedule.arrival(task, site);
                 arrival.price += self.delivery_price(task, site);
-                self.weigh_site(draft, task, site, arrival, &mut choice);
+                self.weigh_site(draft, task, site, arrival, true, &mut choice);
             }
         }
         choice.place
@@ -205,19 +209,25 @@ impl<'a> Packer<'a> {
         prices.sum()
     }
 
+    /// Offers the places at `site`, each at what it adds to the bill if `billed`, or else to its lease.
     fn weigh_site(
         &mut self,
         draft: &Draft,
         task: TaskId,
         site: SiteId,
         arrival: Arrival,
+        billed: bool,
         choice: &mut Choice,
     ) {
         let (cx, schedule) = (self.cx, &self.schedule);
         let room = schedule.room_for(task, site);
         let ready = arrival.ready.max(room.unwrap_or(0.0)).min(NO_ROOM);
-        let (per_money, due) =
-            (draft.thrift / self.guide.cpu_price, self.aim.deadline - self.guide.tails[task]);
+        let thrift = if billed && !draft.grow && self.aim.minimize == Objective::Cost {
+            ROAMING_THRIFT
+        } else {
+            draft.thrift
+        };
+        let (per_money, due) = (thrift / self.guide.cpu_price, self.aim.deadline - self.guide.tails[task]);
         let base = if room.is_some() { 0.0 } else { NO_ROOM } + per_money * arrival.price.min(NO_ROOM);
         let weigh = |end: f64, closes: f64, price: f64| {
             base + end
@@ -238,13 +248,13 @@ impl<'a> Packer<'a> {
                 |start: f64, end: f64| (end - if instance.runs > 0 { instance.last } else { start }).max(0.0);
             let start = ready.max(instance.floor());
             let end = start + machine.seconds(cx.jobs[task].runtime, cx.jobs[task].always_staged);
-            let least = if draft.grow { 0.0 } else { machine.price * longer(start, end) };
+            let least = if billed { 0.0 } else { machine.price * longer(start, end) };
             if weigh(end, closes, least) >= choice.weight && choice.place.is_some() {
                 continue;
             }
             fits += 1;
             let timing = schedule.fit(task, berth, ready);
-            let price = match draft.grow {
+            let price = match billed {
                 true => instance.added_price(cx, timing),
                 false => {
                     machine.price
@@ -284,8 +294,19 @@ impl<'a> Packer<'a> {
             powers += ((instance.last - cx.start.now) / span.max(f64::MIN_POSITIVE)).powi(4);
             used += 1.0;
         }
+        let runs = self.schedule.runs().iter().take_while(|_| outcome.makespan > self.aim.deadline);
+        let late =
+            runs.map(|run| (run.end + self.guide.tails[run.task] - self.aim.deadline).max(0.0).powi(2));
+        let tardiness = late.sum::<f64>().sqrt() / span.max(self.guide.shortest);
         let soft_span = span * (powers / used).powf(0.25);
-        Score { outcome, span, expected_cost: outcome.cost.total() + self.losses(), nearly_saved, soft_span }
+        Score {
+            outcome,
+            span,
+            expected_cost: outcome.cost.total() + self.losses(),
+            nearly_saved,
+            soft_span,
+            tardiness,
+        }
     }
 
     /// The price of the work that failures are expected to destroy.

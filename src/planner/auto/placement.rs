@@ -2,91 +2,14 @@
 
 use itertools::Itertools;
 
-use super::guide::{Guide, Taste};
+use super::tariff::{Load, Tariff};
 use crate::model::{DatasetId, SiteId, SiteSet, TaskId};
-use crate::planner::Context;
 
-/// The price of a copy that has no way, and so the most that anything costs here.
-const FORBIDDEN: f64 = 1e9;
-/// How many times dearer work is that a site cannot finish within the span.
-const OVERLOAD: f64 = 50.0;
 /// How many of the cheapest sites are tried for a group, beside those that hold its data.
 const CHEAP_SITES: usize = 4;
 /// How many sites of a dataset's copy tree are tried as the origin of the next.
 const TREE_ORIGINS: usize = 8;
 const PASSES: usize = 4;
-
-/// What work and copies cost.
-pub struct Tariff<'a> {
-    guide: &'a Guide<'a>,
-    cx: &'a Context<'a>,
-    origins: Vec<Vec<SiteId>>,
-    /// For each site, amounts of work and their prices, from the cheapest pool to overload.
-    tiers: Vec<Vec<(f64, f64)>>,
-    /// For each site, the waste that comes with using it at all.
-    entry_fees: Vec<f64>,
-    /// The price put on each second that a copy takes.
-    impatience: f64,
-}
-
-impl<'a> Tariff<'a> {
-    /// Prices for work that must end within `span` seconds, when a second of copying weighs as much as
-    /// `impatience` CPUs.
-    pub fn new(guide: &'a Guide<'a>, span: f64, impatience: f64) -> Self {
-        let (cx, cpu_price) = (guide.cx, guide.cpu_price.min(1.0));
-        let tiers = (0..guide.pools.len()).map(|site| {
-            let pools = guide.ranked(site, Taste::Cheap, span).into_iter().map(|pool| {
-                let window = guide.window(pool, span);
-                (cx.limits[pool] as f64 * guide.power(pool) * window, guide.unit_price(pool, window))
-            });
-            let mut tiers = pools.collect_vec();
-            tiers.push((
-                f64::INFINITY,
-                OVERLOAD * tiers.last().map_or(0.0, |tier| tier.1).max(cpu_price / 1e3),
-            ));
-            tiers
-        });
-        let entry_fees = guide.pools.iter().map(|pools| {
-            let fees = pools.iter().map(|&id| match &cx.problem.pools[id] {
-                _ if cx.start.leases.iter().any(|lease| lease.pool == id) => 0.0,
-                pool => pool.price(pool.startup + pool.idle) * 0.75,
-            });
-            fees.fold(FORBIDDEN, f64::min)
-        });
-        let (tiers, entry_fees) = (tiers.collect(), entry_fees.collect());
-        Self { guide, cx, origins: cx.origins(), tiers, entry_fees, impatience: impatience * cpu_price }
-    }
-
-    fn compute(&self, site: SiteId, load: Load) -> f64 {
-        let (mut left, mut cost) = (load.work, if load.tasks > 0 { self.entry_fees[site] } else { 0.0 });
-        for &(amount, price) in &self.tiers[site] {
-            cost += left.min(amount) * price;
-            left -= amount;
-            if left <= 0.0 {
-                break;
-            }
-        }
-        cost
-    }
-
-    fn copy(&self, dataset: DatasetId, from: SiteId, to: SiteId) -> f64 {
-        match self.cx.paths(dataset).cheapest(from, to) {
-            path if path.exists() => self.cx.sizes[dataset] * (path.price + self.impatience * path.pace),
-            _ => FORBIDDEN,
-        }
-    }
-
-    /// The price of a copy to `to` from the best of `holders`, or nothing if there are none.
-    fn attach(&self, dataset: DatasetId, holders: impl Iterator<Item = SiteId>, to: SiteId) -> f64 {
-        holders.map(|from| self.copy(dataset, from, to)).reduce(f64::min).unwrap_or(0.0)
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Load {
-    work: f64,
-    tasks: usize,
-}
 
 /// A site for each task, with the counts that make a move quick to price.
 pub struct Placement<'a> {
@@ -95,8 +18,7 @@ pub struct Placement<'a> {
     loads: Vec<Load>,
     /// For each dataset, the sites that need it and how many readers each has. A destination counts as one.
     needs: Vec<Vec<(SiteId, u32)>>,
-    /// The sites that can run tasks, by the price of work.
-    by_price: Vec<SiteId>,
+
     pub work: u64,
 }
 
@@ -104,19 +26,12 @@ impl<'a> Placement<'a> {
     /// Puts each task at `hub` if it can run there, and otherwise where it adds least to those before it.
     pub fn new(tariff: &'a Tariff<'a>, hub: Option<SiteId>) -> Self {
         let cx = tariff.cx;
-        let destination = |dataset: DatasetId| {
-            cx.problem.datasets[dataset].destination_site().filter(|_| cx.to_deliver[dataset])
-        };
-        let working = (0..tariff.tiers.len()).filter(|&site| !tariff.guide.pools[site].is_empty());
         let mut placement = Self {
             tariff,
             sites: vec![None; cx.jobs.len()],
-            loads: vec![Load::default(); tariff.tiers.len()],
+            loads: vec![Load::default(); cx.problem.sites.len()],
             needs: (0..cx.sizes.len())
-                .map(|dataset| destination(dataset).map(|site| (site, 1)).into_iter().collect())
-                .collect(),
-            by_price: working
-                .sorted_by(|&a, &b| tariff.tiers[a][0].1.total_cmp(&tariff.tiers[b][0].1))
+                .map(|dataset| cx.destination(dataset).map(|site| (site, 1)).into_iter().collect())
                 .collect(),
             work: 0,
         };
@@ -134,10 +49,9 @@ impl<'a> Placement<'a> {
     }
 
     fn set(&mut self, task: TaskId, site: Option<SiteId>) {
-        let (inputs, work) = (&self.tariff.cx.problem.tasks[task].inputs, self.tariff.guide.work(task));
+        let (inputs, load) = (&self.tariff.cx.problem.tasks[task].inputs, self.tariff.load(task));
         if let Some(old) = std::mem::replace(&mut self.sites[task], site) {
-            self.loads[old] =
-                Load { work: (self.loads[old].work - work).max(0.0), tasks: self.loads[old].tasks - 1 };
+            self.loads[old] = self.loads[old].plus(load, -1);
             for &input in inputs {
                 self.needs[input].retain_mut(|(site, readers)| {
                     *readers -= u32::from(*site == old);
@@ -146,7 +60,7 @@ impl<'a> Placement<'a> {
             }
         }
         if let Some(new) = site {
-            self.loads[new] = Load { work: self.loads[new].work + work, tasks: self.loads[new].tasks + 1 };
+            self.loads[new] = self.loads[new].plus(load, 1);
             inputs.iter().for_each(|&input| self.need(input, new));
         }
         self.work += 1 + inputs.len() as u64;
@@ -203,21 +117,18 @@ impl<'a> Placement<'a> {
         read.sort_unstable();
         read.dedup();
         let near = read.iter().chain(&written).flat_map(|&data| self.holders(data).take(TREE_ORIGINS));
-        let has_room = |&site: &SiteId| {
-            self.loads[site].work < tariff.tiers[site].iter().rev().skip(1).map(|tier| tier.0).sum()
-        };
-        let cheap = self.by_price.iter().copied().filter(|&site| allowed.contains(site));
+        let has_room = |&site: &SiteId| tariff.has_room(site, self.loads[site]);
+        let cheap = tariff.by_price.iter().copied().filter(|&site| allowed.contains(site));
         let cheap = cheap.clone().take(1).chain(cheap.filter(has_room).take(CHEAP_SITES));
         let mut sites = near.chain(cheap).chain(usual).filter(|&site| allowed.contains(site)).collect_vec();
         sites.sort_unstable();
         sites.dedup();
-        self.work += 20 + 2 * (sites.len() * (2 + read.len() + written.len())) as u64;
+        self.work += 20 + 2 * (sites.len() * (4 + read.len() + written.len())) as u64;
 
-        let work: f64 = group.iter().map(|&task| tariff.guide.work(task)).sum();
+        let added = group.iter().fold(Load::default(), |load, &task| load.plus(tariff.load(task), 1));
         let costs = sites.into_iter().map(|site| {
             let load = self.loads[site];
-            let compute =
-                tariff.compute(site, Load { work: load.work + work, tasks: 1 }) - tariff.compute(site, load);
+            let compute = tariff.compute(site, load.plus(added, 1)) - tariff.compute(site, load);
             let inward: f64 = read.iter().map(|&data| tariff.attach(data, self.holders(data), site)).sum();
             let outward: f64 = written.iter().map(|&data| self.tree(data, [site].into_iter())).sum();
             (site, (compute + inward + outward) * if Some(site) == usual { 1.0 - 1e-9 } else { 1.0 })
@@ -274,7 +185,9 @@ impl<'a> Placement<'a> {
                     wanted.map(|&output| tariff.attach(output, self.origins(output), site)).sum();
                 let inward: f64 =
                     task.inputs.iter().map(|&input| tariff.attach(input, self.holders(input), site)).sum();
-                if inward + tariff.guide.work(id) * tariff.tiers[site][0].1 < saved {
+                let (before, after) = (self.loads[site], self.loads[site].plus(tariff.load(id), 1));
+                if inward + tariff.compute(site, after) - tariff.compute(site, before) < saved {
+                    self.loads[site] = after;
                     task.inputs.iter().for_each(|&input| self.need(input, site));
                     twins.push((id, site));
                 }
@@ -283,25 +196,4 @@ impl<'a> Placement<'a> {
         twins.sort_unstable();
         twins
     }
-}
-
-/// The sites that could run every task, from the one that seems cheapest.
-pub fn single_sites(tariff: &Tariff) -> Vec<SiteId> {
-    let cx = tariff.cx;
-    let all =
-        cx.eligibility.classes.iter().map(|class| class.sites.clone()).reduce(|a, b| a.intersection(&b));
-    let load = Load { work: cx.tasks.iter().map(|&task| tariff.guide.work(task)).sum(), tasks: 1 };
-    let inputs = (0..cx.sizes.len())
-        .filter(|&data| cx.readers_left[data] > 0 && !tariff.origins[data].is_empty())
-        .collect_vec();
-    let results = (0..cx.sizes.len()).filter(|&data| cx.to_deliver[data]);
-    let results =
-        results.filter_map(|data| Some((data, cx.problem.datasets[data].destination_site()?))).collect_vec();
-    let costs = all.iter().flat_map(SiteSet::iter).map(|site| {
-        let inward: f64 =
-            inputs.iter().map(|&data| tariff.attach(data, tariff.origins[data].iter().copied(), site)).sum();
-        let outward: f64 = results.iter().map(|&(data, to)| tariff.copy(data, site, to)).sum();
-        (tariff.compute(site, load) + inward + outward, site)
-    });
-    costs.sorted_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, site)| site).collect()
 }

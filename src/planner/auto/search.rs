@@ -10,8 +10,8 @@ use super::anneal::{Stage, anneal};
 use super::guide::Guide;
 use super::moves::Phase;
 use super::packer::{Offers, Packer};
-use super::placement::{Tariff, single_sites};
 use super::seeds::{Candidate, Layout, sow};
+use super::tariff::{Tariff, Terms};
 use super::tune;
 use crate::api::Objective;
 use crate::model::SiteId;
@@ -21,6 +21,9 @@ use crate::planner::strategies::Settings;
 const LANES: usize = 2;
 /// A lane with less work than this is not worth a thread.
 const THREAD_WORTHY: u64 = 100_000;
+
+/// A draft whose promise is this much worse than the best, in logarithms, is not worth a walk.
+const FAR_BEHIND: f64 = 0.3;
 
 /// What all searches of one planning share.
 pub struct Searcher<'a> {
@@ -106,18 +109,20 @@ impl<'a> Search<'a> {
 
     fn layouts(&mut self) -> Vec<Layout> {
         let (guide, aim, now) = (self.guide, self.aim, self.guide.cx.start.now);
-        let shortest = guide.cx.makespan_bound() - now;
-        // The spans and impatience of each tariff.
+        let shortest = guide.shortest;
+        let allowed = (aim.deadline - now).max(shortest);
         let terms = match aim.minimize {
-            Objective::Cost => [(0.9, 0.0), (0.5, 0.3)]
-                .map(|(share, haste)| (share * (aim.deadline - now).max(shortest), haste)),
+            Objective::Cost => [(allowed, 0.95, 0.0), (allowed, 0.75, 0.02), (allowed, 0.5, 0.3)],
             Objective::Time if aim.budget.min(aim.expected_budget).is_finite() => {
-                [(f64::INFINITY, 0.0), (2.0 * shortest, 1.0)]
+                [(f64::INFINITY, 0.9, 0.0), (3.0 * shortest, 0.8, 0.1), (1.5 * shortest, 0.8, 1.0)]
             }
-            Objective::Time => [(1.2 * shortest, 30.0), (2.0 * shortest, 3.0)],
+            Objective::Time => {
+                [(1.2 * shortest, 0.9, 30.0), (2.0 * shortest, 0.9, 3.0), (5.0 * shortest, 0.9, 1.0)]
+            }
         };
-        let tariffs = terms.map(|(span, impatience)| Tariff::new(guide, span, impatience));
-        let singles = single_sites(&tariffs[0]);
+        let tariffs = terms
+            .map(|(span, efficiency, impatience)| Tariff::new(guide, Terms { span, efficiency, impatience }));
+        let singles = tariffs[0].single_sites();
         if self.scope == Scope::OneSite {
             return singles
                 .into_iter()
@@ -125,15 +130,19 @@ impl<'a> Search<'a> {
                 .map(|site| Layout::single(guide, site))
                 .collect();
         }
-        let hubs = [None].into_iter().chain(singles.iter().copied().map(Some)).take(4);
-        let starts = hubs.map(|hub| (0, hub)).interleave([
-            (0, singles.last().copied()),
+        // Each search of placements has a tariff, and a site where all tasks start or none.
+        let hub = |rank: usize| singles.get(rank).copied();
+        let starts = [
+            (0, None),
+            (0, hub(0)),
             (1, None),
-            (1, singles.first().copied()),
-        ]);
-        let starts =
-            starts.sorted_by_key(|&(tariff, hub)| (tariff, hub.is_some() && hub != singles.first().copied()));
-        let starts = starts.unique().take(self.affordable(0.08, 10)).collect_vec();
+            (2, None),
+            (0, hub(1)),
+            (1, hub(0)),
+            (0, hub(2)),
+            (2, hub(0)),
+        ];
+        let starts = starts.into_iter().unique().take(self.affordable(0.1, 20)).collect_vec();
         let limit = self.share(0.2).max(8 * super::packing_work(guide.cx));
         let placed = self.run(&starts, |&(tariff, hub), packer, _| {
             let (layout, cost, work) = Layout::searched(&tariffs[tariff], hub, limit);
@@ -155,56 +164,105 @@ impl<'a> Search<'a> {
             distinct.extend((!distinct.contains(&layout)).then_some(layout));
             distinct
         });
-        distinct.into_iter().take(self.affordable(0.25, 15)).collect()
+        distinct.into_iter().take(self.affordable(0.2, 8)).collect()
     }
 
     fn first_drafts(&mut self) -> Vec<Candidate> {
         let (guide, layouts) = (self.guide, self.layouts());
-        let work = (self.share(0.3) / layouts.len().div_ceil(LANES).max(1) as u64)
-            .max(6 * super::packing_work(guide.cx));
-        self.run(&layouts, |layout, packer, _| sow(guide, packer, layout, work))
+        let rough = self.run(&layouts, |layout, packer, _| sow(guide, packer, layout, 0));
+        let promise = |drafts: &[Candidate]| {
+            drafts.iter().map(|draft| self.aim.promise(&draft.score)).fold(f64::INFINITY, f64::min)
+        };
+        let ranked = rough
+            .iter()
+            .map(|drafts| promise(drafts))
+            .zip(&layouts)
+            .sorted_by(|a, b| a.0.total_cmp(&b.0))
+            .collect_vec();
+        let close = ranked.iter().take_while(|(promise, _)| *promise <= ranked[0].0 + 2.0 * FAR_BEHIND);
+        let chosen = close.map(|&(_, layout)| layout).take(self.affordable(0.2, 50)).collect_vec();
+        let work = self.share(0.3) / chosen.len().div_ceil(LANES).max(1) as u64;
+        let tuned = self.run(&chosen, |layout, packer, _| sow(guide, packer, layout, work.max(1)));
+        rough.into_iter().chain(tuned).flatten().collect()
     }
 
-    /// The best of `field` first, without those that score the same.
-    fn ranked(&self, mut field: Vec<Candidate>) -> Vec<Candidate> {
-        let mut ranked: Vec<Candidate> = Vec::new();
-        while let Some(best) = (0..field.len())
-            .reduce(|a, b| if self.aim.prefers(&field[b].score, &field[a].score) { b } else { a })
-        {
-            let best = field.remove(best);
-            if ranked.last().is_none_or(|last| self.aim.prefers(&last.score, &best.score)) {
-                ranked.push(best);
-            }
-        }
-        ranked
+    /// The most promising of `field` first, without those that are alike or far behind.
+    fn contenders<'f>(&self, field: &'f [Candidate], most: usize) -> Vec<&'f Candidate> {
+        let promise = |candidate: &Candidate| self.aim.promise(&candidate.score);
+        let sorted = field
+            .iter()
+            .sorted_by(|a, b| promise(a).total_cmp(&promise(b)))
+            .dedup_by(|a, b| promise(a) == promise(b));
+        let sorted = sorted.take(most).collect_vec();
+        sorted
+            .iter()
+            .copied()
+            .filter(|candidate| promise(candidate) <= promise(sorted[0]) + FAR_BEHIND)
+            .collect()
     }
 
-    fn improve(&mut self, field: Vec<Candidate>) -> Option<Candidate> {
-        let (guide, scope, mut field) = (self.guide, self.scope, self.ranked(field));
+    fn improve(&mut self, mut field: Vec<Candidate>) -> Option<Candidate> {
+        let (guide, scope, aim) = (self.guide, self.scope, self.aim);
+        let better = |a: Candidate, b: Candidate| if aim.prefers(&b.score, &a.score) { b } else { a };
+        let mut best = field.iter().cloned().reduce(better)?;
         let left = self.budget.saturating_sub(self.lanes[0].0.work) as f64;
-        let pack = tune(if self.aim.minimize == Objective::Cost { "PACKC" } else { "PACKT" }, 0.5);
-        // Each round: the phase, how many walks there are, from how many drafts, the heat, and its share.
+        let pack = if aim.minimize == Objective::Cost { tune("PACKC", 0.5) } else { tune("PACKT", 0.15) };
+        // Small problems are done with sooner, and gain more from several walks than from a long one.
+        let tasks = guide.cx.tasks.len() as f64;
+        let repeats = (left / (super::packing_work(guide.cx) as f64 * tasks * tasks * tune("REP", 3.0)))
+            .clamp(1.0, 8.0) as usize;
+        // Each round: the phase, the walks of each lane, from how many drafts, the heat, and its share.
         let rounds = [
-            (Phase::Pack, 4, 4, (1.0, 0.2), 0.4 * pack),
-            (Phase::Pack, 2, 2, (1.0, 0.3), 0.3 * pack),
-            (Phase::Pack, 2, 1, (0.3, 0.05), 0.3 * pack),
-            (Phase::Polish, 2, 2, (1.0, 0.1), 0.7 * (1.0 - pack)),
-            (Phase::Polish, 2, 1, (0.15, 0.02), 0.3 * (1.0 - pack)),
+            (Phase::Pack, 2 * repeats, 4 * repeats, (1.0, 0.2), 0.4 * pack),
+            (Phase::Pack, repeats, 2 * repeats, (1.0, 0.3), 0.3 * pack),
+            (Phase::Pack, repeats, repeats, (0.3, 0.05), 0.3 * pack),
+            (Phase::Polish, repeats, 2 * repeats, (1.0, 0.1), 0.7 * (1.0 - pack)),
+            (Phase::Polish, 1, 1, (0.15, 0.01), 0.3 * (1.0 - pack)),
         ];
         super::trace("seeds", &field, self.lanes[0].0.work);
-        for (phase, walks, drafts, heat, share) in rounds {
-            if self.aim.is_reached(&field.first()?.score) {
+        for (round, (phase, walks, drafts, heat, share)) in rounds.into_iter().enumerate() {
+            if aim.is_reached(&best.score) {
                 break;
             }
-            let starts = field.iter().take(drafts).cycle().take(walks).collect_vec();
-            let work = (left * share) as u64 / (walks / LANES) as u64;
-            let found = self.run(&starts, |from, packer, rng| {
+            // A narrow miss is worth a try at first, but the later rounds must count.
+            field.retain(|candidate| round < 2 || aim.miss(&candidate.score) <= aim.miss(&best.score));
+            field.extend(Some(best.clone()).filter(|_| field.is_empty() || round + 1 == rounds.len()));
+            let starts = self.contenders(&field, drafts);
+            let walks = walks.min(starts.len().div_ceil(LANES).max(repeats));
+            let starts = starts.into_iter().cycle().take(walks * LANES).enumerate().collect_vec();
+            let work = (left * share) as u64 / walks as u64;
+            field = self.run(&starts, |&(walk, from), packer, rng| {
                 let only: Option<SiteId> = from.draft.only_site().filter(|_| scope == Scope::OneSite);
+                // No one temperature suits every problem.
+                let heat = (heat.0 * tune("HOT", 3.0).powi((walk % 2 + walk / 2 % 2) as i32), heat.1);
                 anneal(guide, packer, from, Stage { phase, heat, work, only }, rng)
             });
-            field = self.ranked(found);
+            best = field.iter().cloned().fold(best, better);
             super::trace("round", &field, self.lanes[0].0.work);
         }
-        field.into_iter().next()
+        Some(self.without_delays(best))
+    }
+
+    /// Opens as early as they can the berths that wait for no gain.
+    fn without_delays(&mut self, mut best: Candidate) -> Candidate {
+        let delayed = best.draft.fleet.iter().positions(|berth| berth.opens > 0.0).map(Some).collect_vec();
+        let tries = self.affordable(0.01, 1);
+        for berth in
+            [None].into_iter().filter(|_| !delayed.is_empty()).chain(delayed.iter().copied()).take(tries)
+        {
+            let mut draft = best.draft.clone();
+            match berth.and_then(|berth| draft.fleet.get_mut(berth)) {
+                Some(berth) => berth.opens = 0.0,
+                None => {
+                    let least = draft.fleet.iter().map(|berth| berth.opens).fold(f64::INFINITY, f64::min);
+                    draft.fleet.iter_mut().for_each(|berth| berth.opens -= least);
+                }
+            }
+            let score = self.lanes[0].0.score(&mut draft);
+            if !self.aim.prefers(&best.score, &score) {
+                best = Candidate { draft, score };
+            }
+        }
+        best
     }
 }

@@ -7,7 +7,8 @@ use super::draft::{Berth, Draft, Step};
 use super::guide::{Guide, Taste};
 use super::moves;
 use super::packer::Packer;
-use super::placement::{Placement, Tariff};
+use super::placement::Placement;
+use super::tariff::Tariff;
 use crate::api::Objective;
 use crate::model::{SiteId, TaskId};
 use crate::planner::builder::Way;
@@ -38,6 +39,14 @@ impl Layout {
         }
     }
 
+    fn loads(&self, guide: &Guide) -> Vec<Load> {
+        let Self::Placed { sites, twins } = self else { return Vec::new() };
+        let mut tasks = vec![Vec::new(); guide.pools.len()];
+        let runs = sites.iter().enumerate().filter_map(|(task, site)| Some((task, (*site)?)));
+        runs.chain(twins.iter().copied()).for_each(|(task, site)| tasks[site].push(task));
+        tasks.into_iter().enumerate().map(|(site, tasks)| Load::new(guide, site, tasks)).collect()
+    }
+
     /// The best placement found from `hub` within `limit` work, its estimated cost, and the work spent.
     pub fn searched(tariff: &Tariff, hub: Option<SiteId>, limit: u64) -> (Self, f64, u64) {
         let mut placement = Placement::new(tariff, hub);
@@ -50,15 +59,25 @@ impl Layout {
 /// The settings from which a draft is made for a layout.
 #[derive(Clone, Copy, PartialEq)]
 struct Recipe {
-    /// The fleet is sized to do the work in this many seconds. With none, the packer grows it.
-    span: Option<f64>,
+    /// With none, the packer grows the fleet.
+    size: Option<Size>,
     taste: Taste,
     depth: f64,
     thrift: f64,
     way: Way,
 }
 
-pub const DEPTHS: [f64; 5] = [0.0, 0.15, 0.5, 1.5, 100.0];
+/// A fleet that could do `margin` times the work in `span` seconds.
+#[derive(Clone, Copy, PartialEq)]
+struct Size {
+    span: f64,
+    margin: f64,
+}
+
+/// Whatever the budget, a layout gets about this many packings.
+const LEAST_TRIES: u64 = 8;
+const MOST_MARGIN: f64 = 50.0;
+const DEPTHS: [f64; 5] = [0.0, 0.15, 0.5, 1.5, 100.0];
 pub const THRIFTS: [f64; 5] = [0.0, 0.01, 0.05, 0.3, 2.0];
 
 struct Sower<'a, 'p> {
@@ -66,39 +85,117 @@ struct Sower<'a, 'p> {
     packer: &'p mut Packer<'a>,
     layout: &'p Layout,
     limit: u64,
+    /// The most promising draft so far, and its recipe.
     best: Option<(Recipe, Candidate)>,
+    /// The draft that would be the answer if nothing more were done.
+    safest: Option<Candidate>,
+    loads: Vec<Load>,
 }
 
-/// The best draft for `layout` that tuning one setting at a time finds within `budget` work.
-pub fn sow<'a>(guide: &'a Guide<'a>, packer: &mut Packer<'a>, layout: &Layout, budget: u64) -> Candidate {
+/// The work that a layout gives one site.
+#[derive(Clone, Default)]
+struct Load {
+    work: f64,
+    /// What all its tasks request together.
+    cpu: f64,
+    /// Amounts of the work, each with a time before and after it in which none of it can be done.
+    squeezes: Vec<(f64, f64)>,
+}
+
+impl Load {
+    fn new(guide: &Guide, site: SiteId, mut tasks: Vec<TaskId>) -> Self {
+        let (cx, mut squeezes) = (guide.cx, Vec::new());
+        let work = |task: TaskId| {
+            let job = &cx.jobs[task];
+            job.cpu * (job.runtime + job.always_staged / cx.problem.sites[site].staging_speed)
+        };
+        for (near, far) in [(&guide.heads, &guide.tails), (&guide.tails, &guide.heads)] {
+            tasks.sort_by(|&a, &b| near[b].total_cmp(&near[a]));
+            squeezes.extend(tasks.iter().scan((0.0, f64::INFINITY), |(sum, least), &task| {
+                (*sum, *least) = (*sum + work(task), far[task].min(*least));
+                Some((*sum, near[task] + *least))
+            }));
+        }
+        Self {
+            work: tasks.iter().map(|&task| work(task)).sum(),
+            cpu: tasks.iter().map(|&task| cx.jobs[task].cpu).sum(),
+            squeezes,
+        }
+    }
+
+    /// The work that would need as large a fleet, if it could be spread over all of `window`.
+    fn pressure(&self, window: f64) -> f64 {
+        let squeezed = self.squeezes.iter().map(|&(work, closed)| work / (1.0 - closed / window).max(0.05));
+        squeezed.fold(self.work, f64::max)
+    }
+}
+
+/// The most promising and the best draft for `layout` that tuning one setting at a time finds within `budget`.
+/// With none, only the size of the fleet is tuned.
+pub fn sow<'a>(
+    guide: &'a Guide<'a>,
+    packer: &mut Packer<'a>,
+    layout: &Layout,
+    budget: u64,
+) -> Vec<Candidate> {
     let way = if packer.aim.minimize == Objective::Time { Way::Fastest } else { Way::Cheapest };
-    let mut sower = Sower { guide, limit: packer.work + budget, packer, layout, best: None };
-    let recipe = Recipe { span: None, taste: Taste::Cheap, depth: 0.0, thrift: THRIFTS[1], way };
+    let mut sower = Sower {
+        guide,
+        limit: packer.work + budget.max(LEAST_TRIES * super::packing_work(guide.cx)),
+        packer,
+        layout,
+        best: None,
+        safest: None,
+        loads: layout.loads(guide),
+    };
+    let recipe = Recipe { size: None, taste: Taste::Cheap, depth: 0.0, thrift: THRIFTS[1], way };
     match *layout {
         Layout::Greedy(thrift) => drop(sower.attempt(Recipe { thrift, ..recipe })),
         Layout::Placed { .. } => sower.size_fleet(recipe),
     }
-    sower.vary([Way::Cheapest, Way::Fastest], |recipe, way| Recipe { way, ..recipe });
-    sower.vary(DEPTHS, |recipe, depth| Recipe { depth, ..recipe });
-    if let Layout::Placed { .. } = layout {
-        sower.vary(THRIFTS, |recipe, thrift| Recipe { thrift, ..recipe });
-        let safe = Some(Taste::Safe).filter(|_| guide.cx.can_fail);
-        for taste in [Taste::Cheap, Taste::Fast, Taste::Large].into_iter().chain(safe) {
-            if let Some((recipe, _)) = sower.best.as_ref().filter(|_| !sower.is_done()) {
-                sower.size_fleet(Recipe { taste, ..*recipe });
-            }
-        }
-        sower.vary([0.0, 0.3, 3.0, 100.0], |recipe, thrift| Recipe { thrift, span: None, ..recipe });
+    if budget > 0 {
+        sower.tune();
     }
-    sower.best.expect("the first recipe is always tried").1
+    sower.best.map(|(_, best)| best).into_iter().chain(sower.safest).collect()
 }
 
 impl Sower<'_, '_> {
     fn is_done(&self) -> bool {
-        self.best.as_ref().is_some_and(|(_, best)| {
-            let allowance = if self.packer.aim.miss(&best.score) > 0.0 { 2 } else { 1 };
-            self.packer.work > self.limit * allowance || self.packer.aim.is_reached(&best.score)
+        self.safest.as_ref().is_some_and(|best| {
+            let grace = if self.packer.aim.miss(&best.score) > 0.0 {
+                LEAST_TRIES * super::packing_work(self.guide.cx)
+            } else {
+                0
+            };
+            self.packer.work > self.limit + grace || self.packer.aim.is_reached(&best.score)
         })
+    }
+
+    fn tune(&mut self) {
+        self.vary([Way::Cheapest, Way::Fastest, Way::Direct], |recipe, way| Recipe { way, ..recipe });
+        self.vary(DEPTHS, |recipe, depth| Recipe { depth, ..recipe });
+        if let Layout::Greedy(_) = self.layout {
+            return;
+        }
+        self.vary(THRIFTS, |recipe, thrift| Recipe { thrift, ..recipe });
+        let safe = Some(Taste::Safe).filter(|_| self.guide.cx.can_fail);
+        for taste in [Taste::Cheap, Taste::Fast, Taste::Large].into_iter().chain(safe) {
+            if let Some((recipe, _)) = self.best.as_ref().filter(|_| !self.is_done()) {
+                self.size_fleet(Recipe { taste, ..*recipe });
+            }
+        }
+        for step in [1.25, 1.1, 1.04] {
+            let scaled = |size: Size, factor: f64| Size { margin: size.margin * factor, ..size };
+            self.vary([1.0 / step, step], |recipe, factor| Recipe {
+                size: recipe.size.map(|size| scaled(size, factor)),
+                ..recipe
+            });
+            self.vary([step.powi(-3), step.powi(3)], |recipe, factor| Recipe {
+                depth: recipe.depth.max(0.05) * factor,
+                ..recipe
+            });
+        }
+        self.vary([0.0, 0.3, 3.0, 100.0], |recipe, thrift| Recipe { thrift, size: None, ..recipe });
     }
 
     fn vary<T>(&mut self, values: impl IntoIterator<Item = T>, change: impl Fn(Recipe, T) -> Recipe) {
@@ -111,52 +208,46 @@ impl Sower<'_, '_> {
 
     /// Tries ever larger fleets, for as long as they do better.
     fn size_fleet(&mut self, recipe: Recipe) {
-        let (guide, aim, now) = (self.guide, self.packer.aim, self.guide.cx.start.now);
-        let loads = self.loads();
-        let alone = loads.iter().enumerate().filter_map(|(site, &(work, _))| {
-            let pool = *guide.ranked(site, recipe.taste, f64::INFINITY).first()?;
-            Some(work / guide.power(pool) + guide.cx.problem.pools[pool].startup)
-        });
-        let shortest = (guide.cx.makespan_bound() - now).max(1e-3);
-        let longest = (alone.fold(0.0, f64::max) * 1.001).min(aim.deadline - now).max(shortest);
-        let (mut span, mut ratio) = (longest, if longest < aim.deadline - now { 0.6 } else { 0.92 });
-        let (mut fleet, mut best, mut failures) = (Vec::new(), None, 0);
-        while failures < 2 && span > shortest * 0.02 && !self.is_done() {
-            let recipe = Recipe { span: Some(span), ..recipe };
-            let larger = self.fleet(&loads, recipe.taste, span);
+        let (guide, aim) = (self.guide, self.packer.aim);
+        let alone =
+            self.loads.iter().enumerate().filter(|(_, load)| load.cpu > 0.0).filter_map(|(site, load)| {
+                let pool = *guide.ranked(site, recipe.taste, f64::INFINITY).first()?;
+                Some(load.work / guide.power(pool) + guide.cx.problem.pools[pool].startup)
+            });
+        let allowed = (aim.deadline - guide.cx.start.now).max(guide.shortest);
+        let unhurried = alone.fold(0.0, f64::max) + guide.shortest;
+        let (mut size, mut growth) = (Size { span: unhurried.min(allowed), margin: 1.0 }, 1.06);
+        let (mut fleet, mut best, mut failures) = (Vec::new(), None::<Score>, 0);
+        while failures < 2 && size.margin < MOST_MARGIN && !self.is_done() {
+            let larger = self.fleet(recipe.taste, size);
             if larger != fleet || best.is_none() {
-                let score = self.attempt(recipe);
+                let score = self.attempt(Recipe { size: Some(size), ..recipe });
                 let better = best.is_none_or(|best| aim.prefers(&score, &best));
                 (best, failures) = if better { (Some(score), 0) } else { (best, failures + 1) };
-                ratio = (ratio * 0.96_f64).max(0.6);
+                growth +=
+                    if aim.minimize == Objective::Cost { aim.miss(&score).clamp(0.01, 0.2) } else { 0.1 };
             }
-            (fleet, span) = (larger, span * ratio);
+            fleet = larger;
+            if size.span > guide.shortest && (size.span < allowed || aim.minimize == Objective::Time) {
+                size.span = (size.span * 0.6).max(guide.shortest);
+            } else {
+                size.margin *= growth;
+            }
         }
     }
 
-    /// The work at each site, and the CPU that all its tasks request together.
-    fn loads(&self) -> Vec<(f64, f64)> {
-        let (cx, mut loads) = (self.guide.cx, vec![(0.0, 0.0); self.guide.pools.len()]);
-        let Layout::Placed { sites, twins } = self.layout else { return loads };
-        let runs = sites.iter().enumerate().filter_map(|(task, site)| Some((task, (*site)?)));
-        for (task, site) in runs.chain(twins.iter().copied()) {
-            let (job, (work, cpu)) = (&cx.jobs[task], &mut loads[site]);
-            *work += job.cpu * (job.runtime + job.always_staged / cx.problem.sites[site].staging_speed);
-            *cpu += job.cpu;
-        }
-        loads
-    }
-
-    /// The open leases, and enough new instances to do each site's work in `span` seconds.
-    fn fleet(&self, loads: &[(f64, f64)], taste: Taste, span: f64) -> Vec<Berth> {
+    /// The open leases, and enough new instances for each site's work.
+    fn fleet(&self, taste: Taste, Size { span, margin }: Size) -> Vec<Berth> {
         let (guide, cx) = (self.guide, self.guide.cx);
         let mut fleet = Draft::new(cx, Vec::new(), Way::Direct, 0.0).fleet;
-        for (site, &(mut work, mut cpu)) in loads.iter().enumerate().filter(|(_, load)| load.1 > 0.0) {
+        for (site, load) in self.loads.iter().enumerate().filter(|(_, load)| load.cpu > 0.0) {
+            let pools = guide.ranked(site, taste, span);
+            let (mut work, mut cpu) = (margin * load.pressure(guide.window(pools[0], span)), load.cpu);
             let open = cx.start.leases.iter().filter(|lease| cx.machines[lease.pool].site == site);
             work -= open.clone().map(|lease| guide.power(lease.pool) * span).sum::<f64>();
             let mut chosen = Vec::new();
             let output = |pool| guide.power(pool) * guide.window(pool, span);
-            for pool in guide.ranked(site, taste, span) {
+            for pool in pools {
                 let left = cx.limits[pool] - open.clone().filter(|lease| lease.pool == pool).count();
                 let count =
                     (work / output(pool)).min(cpu / cx.machines[pool].cpu).ceil().clamp(0.0, left as f64);
@@ -186,8 +277,8 @@ impl Sower<'_, '_> {
             .map(|task| Step::new(task, sites.get(task).copied().flatten()));
         let mut draft = Draft::new(guide.cx, steps.collect(), recipe.way, recipe.thrift);
         draft.spares = twins.iter().map(|&(task, site)| Step::new(task, Some(site))).collect_vec();
-        match recipe.span {
-            Some(span) => draft.fleet = self.fleet(&self.loads(), recipe.taste, span),
+        match recipe.size {
+            Some(size) => draft.fleet = self.fleet(recipe.taste, size),
             None => draft.grow = true,
         }
         self.packer.work += 10 * draft.steps.len() as u64;
@@ -209,7 +300,10 @@ impl Sower<'_, '_> {
             }
         }
         draft.grow = false;
-        if self.best.as_ref().is_none_or(|(_, best)| aim.prefers(&score, &best.score)) {
+        if self.safest.as_ref().is_none_or(|safest| aim.prefers(&score, &safest.score)) {
+            self.safest = Some(Candidate { draft: draft.clone(), score });
+        }
+        if self.best.as_ref().is_none_or(|(_, best)| aim.promise(&score) < aim.promise(&best.score)) {
             self.best = Some((recipe, Candidate { draft, score }));
         }
         score

@@ -10,7 +10,7 @@ use crate::planner::auto::draft::{Berth, Step};
 use crate::planner::auto::seeds::THRIFTS;
 
 pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
-    let weighted: [(Move, usize, usize); 12] = [
+    let weighted: [(Move, usize, usize); 14] = [
         (add, 4, 3),
         (remove, 5, 2),
         (replace, 8, 3),
@@ -22,6 +22,8 @@ pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
         (rethink, 2, 2),
         (migrate, 14, 14),
         (roam, 0, 30),
+        (disperse, 4, 0),
+        (resize, 6, 2),
         (unclose, 2, 0),
     ];
     weighted
@@ -81,8 +83,28 @@ fn replace(edit: &mut Edit) -> Option<()> {
         fewer -= usize::from(also);
         other != berth && !also
     });
-    let left = edit.cx.limits[pool] - pools.iter().filter(|&&other| other == pool).count();
+    let left = edit.cx.limits[pool].saturating_sub(pools.iter().filter(|&&other| other == pool).count());
     edit.draft.fleet.extend(std::iter::repeat_n(Berth { pool, ..old }, more.min(left)));
+    edit.repack(site)
+}
+
+/// Gives a site a new fleet of about the same power, taking pools in order of preference.
+fn resize(edit: &mut Edit) -> Option<()> {
+    let site = busy_site(edit);
+    let (guide, cx, pools) = (edit.guide, edit.cx, edit.offers.at(site).choose(edit.rng)?);
+    let stays: Vec<_> = (0..edit.draft.fleet.len()).map(|berth| edit.site_of(berth) != site).collect();
+    let total = |fleet: &[Berth]| fleet.iter().map(|berth| guide.power(berth.pool)).sum::<f64>();
+    let before = total(&edit.draft.fleet);
+    edit.draft.retain_berths(cx, |berth| stays[berth]);
+    let mut power =
+        (before - total(&edit.draft.fleet)) * (1.0 + 0.7 * edit.rng.random_range(-1.0..1.0_f64).powi(3));
+    for &pool in pools {
+        let left =
+            cx.limits[pool].saturating_sub(cx.start.leases.iter().filter(|lease| lease.pool == pool).count());
+        let count = ((power / guide.power(pool) + edit.rng.random::<f64>()).max(0.0) as usize).min(left);
+        edit.draft.fleet.extend(std::iter::repeat_n(Berth::new(pool), count));
+        power -= count as f64 * guide.power(pool);
+    }
     edit.repack(site)
 }
 
@@ -173,6 +195,19 @@ fn migrate(edit: &mut Edit) -> Option<()> {
         !goes
     });
     edit.repack(from).and(edit.repack(to))
+}
+
+/// Lets the later tasks of one instance go wherever they add least, such as into time that is paid for.
+pub(super) fn disperse(edit: &mut Edit) -> Option<()> {
+    let (berth, only) = (edit.own_berth()?, edit.only);
+    let from = if edit.chance(0.3) {
+        f64::NEG_INFINITY
+    } else {
+        edit.close_earlier(berth).map(|()| edit.draft.fleet[berth].closes)?
+    };
+    edit.draft.runs_mut().filter(|run| run.berth() == berth && run.end > from).for_each(|run| run.send(only));
+    edit.draft.retain_berths(edit.cx, |other| other != berth || from.is_finite());
+    Some(())
 }
 
 /// Moves a task in the order, and lets those from there on go to any site.

@@ -11,7 +11,7 @@ use crate::planner::auto::draft::{Berth, Draft};
 use crate::planner::builder::InstanceId;
 
 pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
-    let weighted: [(Move, usize, usize); 10] = [
+    let weighted: [(Move, usize, usize); 11] = [
         (relocate, 22, 22),
         (swap, 30, 25),
         (reorder, 12, 12),
@@ -21,6 +21,7 @@ pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
         (retype, 2, 1),
         (open, 5, 0),
         (refill, 8, 8),
+        (super::pack::disperse, 4, 0),
         (|edit| split_at_pauses(edit.cx, edit.draft).then_some(()), 1, 0),
     ];
     weighted
