@@ -1,6 +1,5 @@
-//! Notices when a run has departed from its plan far enough to plan again, or to stop at its budget.
+//! Notices when a run has departed from its plan far enough to plan again.
 
-use super::batch::Work;
 use super::progress::TaskState;
 use super::{Forecast, Run};
 use crate::api::{Duration, Objective};
@@ -14,8 +13,6 @@ const MARGIN: f64 = 0.75;
 const WIDEST_MARGIN: f64 = 0.3;
 /// A run that will use less than this share of the time that its plan took could be cheaper.
 const WELL_AHEAD: f64 = 0.6;
-/// Usage is reported about every ten seconds, and an order takes a moment to act.
-const REACTION_IN_POD_STARTS: f64 = 5.0;
 
 impl Run {
     /// The newest forecast, while the run follows a plan.
@@ -29,9 +26,6 @@ impl Run {
         let interval = (self.policy.cool_down / LOOKS)
             .max(length / LOOKS_IN_A_PLAN / LOOKS)
             .min(2.0 * self.policy.cool_down);
-        if self.is_spent_out() && self.record.over_budget.is_none() {
-            self.stop_for_budget("the next seconds of work would pass it".into());
-        }
         let due = self.forecast.map_or(0.0, |forecast| forecast.at + interval);
         if self.progress.gap.is_some() || self.is_suspended() || !self.reached(due) {
             return;
@@ -43,8 +37,8 @@ impl Run {
         let goal = self.problem.goal;
         let rested = self.now - self.planning.last >= self.policy.cool_down.max(length / LOOKS_IN_A_PLAN);
         let over = goal.budget.filter(|&budget| forecast.cost > budget);
-        if let Some(budget) = over.filter(|_| rested || self.planning.for_budget != Some(self.record.epoch)) {
-            self.planning.for_budget = Some(self.record.epoch);
+        if let Some(budget) = over.filter(|_| rested || self.planning.for_budget != goal.budget) {
+            self.planning.for_budget = goal.budget;
             return self
                 .planning
                 .ask(format!("the run would cost {:.4}, above its budget of {budget}", forecast.cost));
@@ -87,50 +81,5 @@ impl Run {
         });
         let batch = drained.find(|batch| batch.open().any(|(_, item)| !item.is_running()))?;
         Some(&self.problem.sites[batch.site].name)
-    }
-
-    /// Whether what is under way would pass the budget before another order could stop it.
-    pub(super) fn is_spent_out(&self) -> bool {
-        let Some(budget) = self.problem.goal.budget else { return false };
-        let reaction = REACTION_IN_POD_STARTS * self.policy.pod_start;
-        let horizon = match self.forecast.filter(|_| !self.is_suspended()) {
-            Some(forecast) if forecast.cost <= budget => reaction.min(forecast.finish - self.now).max(0.0),
-            _ => reaction,
-        };
-        let working = |slot| {
-            let mut batches = self
-                .record
-                .batches
-                .iter()
-                .filter(|batch| batch.placement().is_some_and(|at| at.slot == slot));
-            batches.any(|batch| batch.open().next().is_some())
-        };
-        let leases =
-            self.open_leases().into_iter().filter(|&(slot, _)| working(slot)).map(|((pool, _), paid)| {
-                self.problem.lease_price(pool, paid + horizon) - self.problem.lease_price(pool, paid)
-            });
-        let copies = self.record.batches.iter().filter_map(|batch| {
-            let Work::Copy { from } = batch.work else { return None };
-            let started = batch.items.iter().filter(|item| {
-                item.state == super::batch::State::Done || (item.is_open() && item.is_running())
-            });
-            let bytes: u64 = started.map(|item| self.problem.datasets[item.index()].size).sum();
-            Some(self.problem.copy_price(
-                from,
-                batch.site,
-                bytes.saturating_sub(batch.report.usage.transferred_bytes),
-            ))
-        });
-        let committed: f64 = leases.chain(copies).sum();
-        committed > 0.0 && self.record.ledger.total().total() + committed > budget
-    }
-
-    pub(super) fn stop_for_budget(&mut self, why: String) {
-        let budget = self.problem.goal.budget.unwrap_or_default();
-        let message =
-            format!("suspended at its budget of {budget}, as {why}; raise spec.goal.budget to go on");
-        self.record.over_budget = Some(message.clone());
-        self.unsaved = true;
-        self.notify(true, "OverBudget", message);
     }
 }

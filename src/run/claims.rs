@@ -9,7 +9,7 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use super::Run;
+use super::{Run, Shortfall};
 use crate::api::Quantity;
 use crate::model::SiteId;
 
@@ -42,6 +42,8 @@ pub struct Claim {
 /// What a run may use.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
+    /// What the namespace's [`super::Purse`] says.
+    pub shortfall: Option<Shortfall>,
     pub(super) epoch: u32,
     pub(super) answers: Option<Claim>,
     /// Why the run's plan cannot start.
@@ -115,6 +117,7 @@ impl Arbiter {
         let Some(entry) = self.runs.get(run) else { return Grant::default() };
         let stores = entry.amounts.iter().filter(|(resource, _)| matches!(resource, Resource::Bytes { .. }));
         Grant {
+            shortfall: None,
             epoch: entry.claim.epoch,
             answers: Some(entry.claim.clone()),
             waiting_for: entry

@@ -30,19 +30,22 @@ impl Run {
             return self.close();
         }
         self.release_replaced();
+        self.follow_funding();
         self.look_ahead();
-        if self.is_suspended() {
-            self.suspend();
-        } else if !self.replan_if_needed() {
+        if !self.is_suspended() && !self.replan_if_needed() {
             self.steer();
         }
         if self.record.outcome.is_some() {
-            self.close();
+            return self.close();
+        }
+        self.keep_to_budget();
+        if self.is_suspended() {
+            self.suspend();
         }
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.record.wishes.suspend || self.record.over_budget.is_some()
+        self.record.wishes.suspend || self.record.over_budget.is_some() || self.record.shortfall.is_some()
     }
 
     pub(super) fn follow_wishes(&mut self, wishes: Wishes) {
@@ -76,7 +79,7 @@ impl Run {
                 record.generations[task] += 1;
             }
             record.retried.clone_from(&record.wishes.retry);
-            (record.outcome, record.over_budget) = (None, None);
+            (record.outcome, record.over_budget, record.shortfall) = (None, None, None);
             self.planning = Default::default();
             self.unsaved = true;
             self.notify(false, "Retrying", "the run goes on from where it stopped".into());

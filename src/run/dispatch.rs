@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Run;
 use super::batch::{Batch, Item, Life, Placement, Slot, State, Work};
-use super::record::Adopted;
+use super::record::{Adopted, Comparison};
 use crate::api::{self, BATCH_LIMIT};
 use crate::model::{self, DatasetId, EPSILON, Origin, Plan, Problem, SiteId, TaskId};
 
@@ -71,7 +71,10 @@ impl Run {
             peak(replicas.map(|replica| (replica.start, replica.end, planned.datasets[replica.dataset].size)))
         });
         let sizes = plan.replicas.iter().map(|replica| planned.datasets[replica.dataset].size).collect();
-        let (peaks, spent) = (peaks.collect(), self.record.ledger.total());
+        let (peaks, spent) = (peaks.collect(), self.owed());
+        if let Some(single) = plan.best_single_site.filter(|_| self.record.epoch == 1) {
+            self.record.comparison = Some(Comparison { chosen: plan.cost.total(), single_site: single.cost });
+        }
         self.record.plan =
             Some(Adopted { plan: Arc::new(plan), from, spent, sizes, peaks, granted: false, ahead: 0.0 });
         self.unsaved = true;

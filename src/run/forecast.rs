@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Run;
 use super::batch::{Batch, Item, Placement, Slot, State, Work};
 use super::estimates::Estimates;
-use crate::model::{DatasetId, SiteId};
+use crate::model::{Cost, DatasetId, SiteId};
 
 /// What has overrun is expected to need this share of its time so far again.
 const OVERRUN: f64 = 0.25;
@@ -19,6 +19,7 @@ pub struct Forecast {
     pub finish: f64,
     /// Of the whole run.
     pub cost: f64,
+    pub by_kind: Cost,
     /// How far runtimes scatter about their estimates, as a share of them.
     pub scatter: f64,
 }
@@ -37,6 +38,7 @@ struct Projection<'a> {
 }
 
 impl Run {
+    /// A suspended run starts nothing, so only what runs counts.
     pub(super) fn project(&self, estimates: &Estimates) -> Forecast {
         let mut projection = Projection {
             run: self,
@@ -49,31 +51,30 @@ impl Run {
         };
         let items =
             self.record.batches.iter().flat_map(|batch| batch.open().map(move |(_, item)| (batch, item)));
-        let in_order = items.sorted_by(|(_, a), (_, b)| {
+        let counts = |item: &Item| item.is_running() || !self.is_suspended();
+        let in_order = items.filter(|(_, item)| counts(item)).sorted_by(|(_, a), (_, b)| {
             b.is_running()
                 .cmp(&a.is_running())
                 .then(a.start.total_cmp(&b.start))
                 .then(a.rank().cmp(&b.rank()))
         });
-        let (mut finish, mut cost) = (self.now, self.record.ledger.total().total());
+        let (mut finish, mut cost) = (self.now, self.owed());
         for (batch, item) in in_order {
             match &batch.work {
                 Work::Tasks(placement) => finish = finish.max(projection.task(batch, placement, item)),
-                Work::Copy { from } => {
-                    finish = finish.max(projection.copy(*from, batch.site, item));
-                    cost +=
-                        self.problem.copy_price(*from, batch.site, self.problem.datasets[item.index()].size);
-                }
+                Work::Copy { from } => finish = finish.max(projection.copy(*from, batch.site, item)),
                 _ => {}
             }
         }
-        cost += projection.compute_cost();
+        cost.compute += projection.compute_cost();
+        cost.transfer += self.record.batches.iter().map(|batch| self.copy_cost(batch, counts)).sum::<f64>();
         if let Some(adopted) =
             self.record.plan.as_ref().filter(|adopted| adopted.plan.makespan > adopted.from)
         {
-            cost += adopted.plan.cost.storage * (finish - self.now) / (adopted.plan.makespan - adopted.from);
+            cost.storage +=
+                adopted.plan.cost.storage * (finish - self.now) / (adopted.plan.makespan - adopted.from);
         }
-        Forecast { at: self.now, finish, cost, scatter: estimates.scatter }
+        Forecast { at: self.now, finish, cost: cost.total(), by_kind: cost, scatter: estimates.scatter }
     }
 
     /// The instances that are up, with the seconds that each would be billed for if it ended now.

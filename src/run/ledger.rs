@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::batch::{Slot, Work};
-use crate::model::Cost;
+use crate::model::{Cost, Pool};
 
 /// Between two pods on one node, this many pod starts are no reason to call the lease ended.
 pub(super) const JOINED_POD_STARTS: f64 = 5.0;
@@ -23,6 +23,14 @@ pub(super) struct Ledger {
 impl Ledger {
     pub fn total(&self) -> Cost {
         self.sites.iter().copied().sum()
+    }
+
+    /// The cost at each site, given all usage at today's prices.
+    fn raised_to(&self, prices: Vec<Cost>) -> Vec<Cost> {
+        let at = |costs: &[Cost], site: usize| costs.get(site).copied().unwrap_or_default();
+        let raise =
+            |(site, price)| at(&self.sites, site).combine(price + at(&self.corrections, site), f64::max);
+        prices.into_iter().enumerate().map(raise).collect()
     }
 
     /// Notes that the usage so far, which cost `before`, would cost `after` at the new prices.
@@ -45,15 +53,22 @@ pub(super) struct Tenancy {
     pub open: bool,
 }
 
+impl Tenancy {
+    /// The leases that are billed whatever is still reported. A late report can join two, so until none can come
+    /// this is the least that they may amount to.
+    pub fn certain(&self, pool: &Pool) -> Vec<f64> {
+        if self.open { vec![self.covered + pool.startup + pool.idle] } else { self.leases.clone() }
+    }
+}
+
 impl Run {
     pub(super) fn meter(&mut self) {
-        let prices = self.usage_prices();
-        let Ledger { sites, corrections } = &mut self.record.ledger;
-        sites.resize(prices.len(), Cost::default());
-        for (site, price) in prices.into_iter().enumerate() {
-            sites[site] =
-                sites[site].combine(price + corrections.get(site).copied().unwrap_or_default(), f64::max);
-        }
+        self.record.ledger.sites = self.record.ledger.raised_to(self.usage_prices());
+    }
+
+    /// What the run would cost if everything stopped now.
+    pub(super) fn owed(&self) -> Cost {
+        self.record.ledger.raised_to(self.prices(|tenancy, _| tenancy.leases.clone())).into_iter().sum()
     }
 
     /// What has been metered at each site.
@@ -63,6 +78,10 @@ impl Run {
 
     /// All usage so far at today's prices, by site.
     pub(super) fn usage_prices(&self) -> Vec<Cost> {
+        self.prices(Tenancy::certain)
+    }
+
+    fn prices(&self, leases: impl Fn(&Tenancy, &Pool) -> Vec<f64>) -> Vec<Cost> {
         let mut costs = vec![Cost::default(); self.problem.sites.len()];
         for batch in &self.record.batches {
             let usage = &batch.report.usage;
@@ -71,13 +90,10 @@ impl Run {
                 costs[from].transfer += self.problem.copy_price(from, batch.site, usage.transferred_bytes);
             }
         }
-        for Tenancy { slot: (pool, _), leases, covered, open } in self.tenancies() {
-            let pool = &self.problem.pools[pool];
-            // A late report can still join two leases. Until none can come, charge the least that they may cost.
-            costs[pool.site].compute += match open {
-                true => pool.price(covered + pool.startup + pool.idle),
-                false => leases.into_iter().map(|length| pool.price(length)).sum(),
-            };
+        for tenancy in self.tenancies() {
+            let pool = &self.problem.pools[tenancy.slot.0];
+            costs[pool.site].compute +=
+                leases(&tenancy, pool).into_iter().map(|it| pool.price(it)).sum::<f64>();
         }
         costs
     }

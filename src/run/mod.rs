@@ -7,6 +7,7 @@
 
 mod adapt;
 mod batch;
+mod budget;
 mod chronicle;
 mod claims;
 mod cloud;
@@ -18,24 +19,29 @@ mod gates;
 mod ledger;
 mod outbox;
 mod progress;
+mod purse;
 mod record;
 mod render;
 mod replan;
 pub mod sim;
 mod steer;
 mod summary;
+mod usage;
 
 use std::sync::Arc;
 
 pub use batch::{BatchKind, Sighting};
+pub use budget::{REACTION, Shortfall};
 pub use chronicle::{Chronicle, Trail};
 pub use claims::{Arbiter, Claim, Grant};
 pub use cloud::Cloud;
 pub use forecast::Forecast;
-pub use record::{Outcome, Record, RecordError, Wishes};
+pub use purse::{MonthlyBudget, Purse};
+pub use record::{Comparison, Outcome, Record, RecordError, Wishes};
 pub use render::{BatchObject, SecretCopy, SecretOrigin};
 pub use replan::{Answer, Request};
 pub use summary::Summary;
+pub use usage::{SiteUsage, Usage};
 
 use crate::api::{Orders, WorkflowSpec};
 use crate::model::{Invalid, Problem, SiteId};
@@ -223,9 +229,9 @@ impl Run {
         loop {
             self.meter();
             self.take_course();
-            self.send_orders();
             let grant = arbitrate(self);
             if std::mem::replace(&mut self.grant, grant) == self.grant {
+                self.send_orders();
                 let save = std::mem::take(&mut self.unsaved).then_some(Action::Save);
                 return save.into_iter().chain(self.actions.drain(..)).collect();
             }

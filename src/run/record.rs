@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
 use super::ledger::Ledger;
-use super::{Cloud, Identity};
+use super::{Cloud, Identity, Shortfall};
 use crate::api::{Goal, Id, Phase, WorkflowSpec};
 use crate::model::{Cost, DatasetId, Invalid, Plan, Problem, TaskId};
 
@@ -36,7 +36,18 @@ pub struct Record {
     pub(super) ledger: Ledger,
     /// Why the run is stopped until its goal changes.
     pub(super) over_budget: Option<String>,
+    /// Why it is stopped until its namespace has money.
+    pub(super) shortfall: Option<Shortfall>,
+    pub comparison: Option<Comparison>,
     pub outcome: Option<Outcome>,
+}
+
+/// The cost of the first plan, and of the best one found with every task in one DataCenter.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    pub chosen: f64,
+    pub single_site: f64,
 }
 
 /// What a user may change during a run.
@@ -116,6 +127,8 @@ impl Record {
             batches: Vec::new(),
             ledger: Ledger::default(),
             over_budget: None,
+            shortfall: None,
+            comparison: None,
             outcome: None,
         }
     }

@@ -31,8 +31,8 @@ pub(super) struct Planning {
     /// When the planner last answered.
     pub last: f64,
     pub cloud_changed: bool,
-    /// The last plans that were questioned for these reasons.
-    pub for_budget: Option<u32>,
+    /// The last budget that a plan was questioned for, and the last plan that was questioned for a saving.
+    pub for_budget: Option<f64>,
     pub for_saving: Option<u32>,
     /// How many tasks had succeeded when the run last found no room, and how often in a row.
     stuck: (usize, u32),
@@ -247,7 +247,7 @@ impl Run {
             Err(Refusal::GoalMissed { limit: Missed::Budget { limit, reached }, .. }) if !request.first => {
                 let forecast = self.forecast.filter(|_| request.need == Need::Optional);
                 if forecast.is_none_or(|forecast| forecast.cost > limit * BUDGET_DOUBT) {
-                    self.stop_for_budget(format!(
+                    self.stop_for_budget(&format!(
                         "the cheapest way to finish would bring the cost to {reached:.4}"
                     ));
                 }

@@ -92,6 +92,8 @@ impl Run {
             }
         } else if let Some(message) = &record.over_budget {
             (Phase::Suspended, "OverBudget", message.clone())
+        } else if let Some(shortfall) = &record.shortfall {
+            (Phase::Suspended, "OverMonthlyBudget", shortfall.message.clone())
         } else if record.wishes.suspend {
             (Phase::Suspended, "Suspended", "suspended by spec.suspend".into())
         } else if let Some(blocked) = &self.planning.blocked {

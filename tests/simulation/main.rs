@@ -1,5 +1,6 @@
 //! The logic of a run, against simulated sites. `HISTORIES=10000` plays more than the default thousand.
 
+mod budgets;
 mod histories;
 mod scenario;
 mod trials;

@@ -44,7 +44,7 @@ impl Run {
         };
         let mut start = Start {
             now: self.now,
-            spent: self.record.ledger.total().total(),
+            spent: self.owed().total(),
             finished: tasks(|state| state == TaskState::Succeeded),
             abandoned: tasks(TaskState::is_abandoned),
             replicas: salvage

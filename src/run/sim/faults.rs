@@ -36,6 +36,10 @@ pub enum Fault {
     /// The user suspends the run for this many seconds.
     Suspend(f64),
     Cancel,
+    /// The user sets `goal.budget`.
+    Budget(f64),
+    /// The administrator sets the namespace's monthly budget.
+    MonthlyBudget(f64),
 }
 
 /// A broken rule, with which to show that the audit notices.

@@ -11,7 +11,10 @@ use super::{Fault, Faults, Simulation, Trial};
 use crate::api::{Phase, Quantity};
 use crate::model::SiteId;
 use crate::run::batch::{Life, index_in_name};
-use crate::run::{Action, Answer, Arbiter, Cloud, Event, Outage, Policy, Record, Run, Sighting, Wishes};
+use crate::run::{
+    Action, Answer, Arbiter, Cloud, Event, MonthlyBudget, Outage, Policy, Purse, Record, Run, Sighting,
+    Wishes,
+};
 
 /// The seconds that the hub takes to notice a partition, and to come back after a crash.
 const NOTICE: f64 = 20.0;
@@ -45,6 +48,8 @@ pub(super) struct Hub<'a> {
     life: u32,
     saved: Option<Record>,
     arbiter: Arbiter,
+    purse: Purse,
+    monthly_budget: Option<MonthlyBudget>,
     outages: Vec<Option<Outage>>,
     /// When each site's last view arrives. A watch keeps its order.
     views_until: Vec<f64>,
@@ -77,6 +82,8 @@ impl<'a> Hub<'a> {
             life: 0,
             saved: None,
             arbiter: Default::default(),
+            purse: Purse::default(),
+            monthly_budget: None,
             outages: vec![None; sites],
             views_until: vec![0.0; sites],
             wishes: Wishes::from(&simulation.spec),
@@ -133,8 +140,10 @@ impl<'a> Hub<'a> {
             self.step();
             return false;
         }
-        // Waiting for a raise would never end.
-        let stopped = run.record().over_budget.is_some() && self.world.activities.is_empty();
+        // Waiting for a raise that does not come would never end.
+        let stopped = (run.record().over_budget.is_some() || run.record().shortfall.is_some())
+            && self.world.activities.is_empty()
+            && !self.queue.values().any(|happening| matches!(happening, Happening::Begin(_)));
         if stopped && !self.wishes.cancel {
             self.wishes.cancel = true;
             self.step();
@@ -231,6 +240,8 @@ impl<'a> Hub<'a> {
             }
             Fault::Suspend(_) => self.suspensions += 1,
             Fault::Cancel => self.wishes.cancel = true,
+            Fault::Budget(budget) => self.wishes.goal.budget = Some(budget),
+            Fault::MonthlyBudget(budget) => self.monthly_budget = Some(Ok(budget)),
         }
         if let Fault::Partition(_, length) | Fault::Drain(_, length) | Fault::Suspend(length) = fault {
             self.at(self.now + length, Happening::End(fault));
@@ -303,10 +314,11 @@ impl<'a> Hub<'a> {
         for (site, outage) in self.outages.iter().enumerate() {
             run.observe(self.now, Event::Health { site, outage: outage.clone() });
         }
-        let arbiter = &mut self.arbiter;
         let actions = run.step(self.now, |run| {
-            arbiter.claim("", run.claim());
-            arbiter.grant("")
+            self.arbiter.claim("", run.claim());
+            let mut grant = self.arbiter.grant("");
+            grant.shortfall = self.purse.fund(run, self.monthly_budget.as_ref());
+            grant
         });
         // The hub also saves its progress now and then.
         let saves = actions.iter().any(|action| matches!(action, Action::Save)) || self.rng.random_bool(0.05);
