@@ -50,6 +50,7 @@ lint: ## Check format and lints
 
 test-local: ## Run the tests that need no cluster
 	@$(WITH_TOOLS)
+	promtool test rules tests/alerts/alerts.yaml
 	cargo test --locked --release --no-fail-fast
 
 test-e2e: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test

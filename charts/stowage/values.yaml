@@ -13,6 +13,19 @@ crds:
 roles:
   aggregate: false
 
+monitoring:
+  dashboards:
+    enabled: true
+    labels: {grafana_dashboard: "1"}
+    currencyUnit: currencyUSD
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    interval: 30s
+  alerts:
+    enabled: false
+    labels: {}
+
 hub:
   enabled: true
   replicas: 1

@@ -13,12 +13,14 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 
+use super::budgets::Budgets;
 use super::calls::{NOT_FOUND, timely, unless};
 use super::lock;
 use super::metrics::Metrics;
 use super::records::{PART, config_map};
 use super::statement::Statement;
 use crate::run::Identity;
+use crate::service::now_ms;
 
 const ARCHIVE: &str = "costs";
 const ARCHIVES_OF_A_NAMESPACE: u8 = 8;
@@ -28,6 +30,7 @@ const ARCHIVE_BYTES: usize = 256 << 10;
 pub struct Accounts {
     api: Api<ConfigMap>,
     metrics: Arc<Metrics>,
+    budgets: Arc<Budgets>,
     books: Mutex<Books>,
     archiving: tokio::sync::Mutex<()>,
 }
@@ -54,18 +57,23 @@ impl Accounts {
     pub async fn open(
         client: &Client,
         namespace: &str,
-        live: Vec<Statement>,
+        mut live: Vec<Statement>,
         metrics: Arc<Metrics>,
+        budgets: Arc<Budgets>,
     ) -> anyhow::Result<Self> {
         let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
         let archives = timely(api.list(&ListParams::default().labels(&format!("{PART}={ARCHIVE}")))).await?;
         let archived = archives.iter().map(|archive| anyhow::Ok((archive.name_any(), read(archive)?)));
+        live.iter_mut().for_each(|statement| statement.accrue(now_ms()));
         let books = Books {
             live: live.into_iter().map(|statement| (statement.identity.run.clone(), statement)).collect(),
             archived: archived.try_collect()?,
         };
-        books.all().for_each(|statement| metrics.count(None, statement));
-        Ok(Self { api, metrics, books: Mutex::new(books), archiving: Default::default() })
+        for statement in books.all() {
+            metrics.count(&BTreeMap::new(), statement.counters());
+            budgets.carry_over(statement, books.live.contains_key(&statement.identity.run));
+        }
+        Ok(Self { api, metrics, budgets, books: Mutex::new(books), archiving: Default::default() })
     }
 
     /// The statements of one namespace or of all, deleted Workflows included, in the order of admission.
@@ -76,16 +84,40 @@ impl Accounts {
         wanted.cloned().sorted_by_key(|statement| statement.identity.admitted_at).collect()
     }
 
+    /// The bytes that ended runs keep, by DataCenter.
+    pub fn journal_bytes(&self) -> HashMap<String, u64> {
+        let books = lock(&self.books);
+        let sums = books.live.values().flat_map(Statement::journal_bytes).into_grouping_map().sum();
+        sums.into_iter().map(|(site, bytes)| (site.clone(), bytes)).collect()
+    }
+
     /// Brings the totals up to a statement that has been stored.
     pub fn count(&self, statement: &Statement) {
         let mut books = lock(&self.books);
-        let before = books.live.insert(statement.identity.run.clone(), statement.clone());
-        self.metrics.count(before.as_ref(), statement);
+        let live = books.live.entry(statement.identity.run.clone());
+        let counted = live.or_insert_with(|| Statement::new(statement.identity.clone()));
+        self.change(counted, |counted| counted.clone_from(statement));
     }
 
-    /// Keeps a statement whose record is about to be deleted. Doing so twice changes nothing.
+    /// Brings the totals up to what the journals have cost by now.
+    pub fn accrue(&self) {
+        let mut books = lock(&self.books);
+        let keeping = books.live.values_mut().filter(|statement| statement.journal_bytes().next().is_some());
+        keeping.for_each(|statement| self.change(statement, |_| {}));
+    }
+
+    fn change(&self, statement: &mut Statement, change: impl FnOnce(&mut Statement)) {
+        let before = statement.counters();
+        change(statement);
+        statement.accrue(now_ms());
+        self.metrics.count(&before, statement.counters());
+        self.budgets.count(statement);
+    }
+
+    /// Keeps a statement whose record is about to be deleted. Doing so twice counts nothing twice.
     pub async fn archive(&self, statement: &Statement) -> anyhow::Result<()> {
-        if statement.lines.is_empty() {
+        let statement = statement.clone().closed(now_ms());
+        if statement.counters().is_empty() {
             return Ok(());
         }
         let Identity { run, namespace, .. } = &statement.identity;
@@ -111,13 +143,16 @@ impl Accounts {
             true => timely(self.api.replace(&name, &params, &archive)).await?,
             false => timely(self.api.create(&params, &archive)).await?,
         };
+        self.count(&statement);
         lock(&self.books).archived.insert(name, statements);
         Ok(())
     }
 
     /// Notes that a run's record is gone. The totals keep its cost.
-    pub fn close(&self, run: &str) {
-        lock(&self.books).live.remove(run);
+    pub fn close(&self, identity: &Identity) {
+        lock(&self.books).live.remove(&identity.run);
+        self.budgets.close(identity);
+        self.metrics.hide(identity);
     }
 }
 
@@ -144,4 +179,38 @@ fn fold_older(mut statements: Vec<Statement>, is_live: impl Fn(&str) -> bool) ->
         total
     });
     total.into_iter().chain(live).chain(newer).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::statement::{Line, day_of};
+    use super::*;
+    use crate::model::Cost;
+
+    #[test]
+    fn folding_keeps_every_total_and_the_statements_of_live_runs() {
+        let mut statements = Vec::new();
+        for number in 0..500 {
+            let identity = Identity {
+                run: number.to_string(),
+                name: "w".into(),
+                admitted_at: number,
+                ..Identity::default()
+            };
+            let (mut statement, cost) = (Statement::new(identity), Cost { compute: 1.0, ..Cost::default() });
+            statement.lines.push(Line {
+                day: day_of(0),
+                data_center: "east".into(),
+                provider: "a".into(),
+                cost,
+            });
+            statements.push(statement);
+            if statements.len() > 20 {
+                statements = fold_older(statements, |run| run == "3");
+            }
+        }
+        assert_eq!(statements.iter().map(Statement::total).sum::<f64>(), 500.0);
+        assert!(statements.iter().map(|statement| &statement.identity.run).all_unique());
+        assert!(statements.iter().any(|statement| statement.identity.run == "3"));
+    }
 }

@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::fleet::{Fleet, Health};
 use super::member::Member;
-use super::statement::{Statement, day_of};
+use super::metrics::{Metric, Standing};
+use super::statement::Statement;
 use super::status::{Reporter, retry_token};
 use super::workflows::Subject;
 use super::{Hub, secrets};
@@ -227,14 +228,17 @@ impl<'a> Driver<'a> {
     /// Returns how long to rest.
     async fn step(&mut self) -> anyhow::Result<Duration> {
         let (began, now, hub) = (Instant::now(), self.now(), self.hub);
-        let actions = self.compute(|run| run.step(now, |run| hub.registry.claim(run)));
+        let actions = self.compute(|run| run.step(now, |run| hub.arbitrate(run)));
+        let usage = self.run.usage();
+        self.statement.follow(&self.run, &usage, now_ms());
+        hub.metrics.show(Standing::of(&self.run, &usage));
         let rest = began.elapsed() * STEP_REST;
-        self.statement.follow(&self.run, day_of(now_ms()));
         self.follow_places();
         if actions.iter().any(|action| matches!(action, Action::Save)) {
             self.save().await?;
         }
         actions.into_iter().for_each(|action| self.start(action));
+        hub.metrics.observe(Metric::Reconcile, began.elapsed());
         Ok(rest)
     }
 
@@ -290,18 +294,24 @@ impl<'a> Driver<'a> {
             Action::Notify { warning, reason, message } => self.reporter.notify(warning, reason, &message),
             Action::Plan(request) => {
                 let tasks = self.run.problem().tasks.len();
-                self.background.spawn(async move { Done::Planned(hub.planners.solve(request, tasks).await) });
+                self.background.spawn(async move {
+                    Done::Planned(
+                        hub.metrics.time(Metric::Planning, hub.planners.solve(request, tasks)).await,
+                    )
+                });
             }
             Action::Create { site, object, secrets } => {
                 let Some(member) = self.member(site) else { return };
                 self.background.spawn(async move {
-                    Done::Wrote(site, create(&hub, &member, &tenant, *object, secrets).await)
+                    let write = create(&hub, &member, &tenant, *object, secrets);
+                    Done::Wrote(site, hub.metrics.time(Metric::Dispatch, write).await)
                 });
             }
             Action::Order { site, kind, name, orders } => {
                 let Some(member) = self.member(site) else { return };
                 self.background.spawn(async move {
-                    Done::Wrote(site, member.order(&tenant, kind, &name, &orders).await)
+                    let write = member.order(&tenant, kind, &name, &orders);
+                    Done::Wrote(site, hub.metrics.time(Metric::Dispatch, write).await)
                 });
             }
         }

@@ -118,7 +118,7 @@ async fn retire(hub: &Hub, uid: &str) -> anyhow::Result<()> {
     let (run, namespace) = (&statement.identity.run, labels::member_namespace(&statement.identity.namespace));
     hub.accounts.archive(&statement).await?;
     hub.records.delete(uid).await?;
-    hub.accounts.close(run);
+    hub.accounts.close(&statement.identity);
     hub.registry.leave(run);
 
     let fleet = hub.fleet.borrow().clone();

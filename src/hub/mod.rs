@@ -2,6 +2,7 @@
 
 mod accounts;
 mod admission;
+mod budgets;
 mod calls;
 mod driver;
 mod fleet;
@@ -9,7 +10,7 @@ mod kubeconfig;
 mod leader;
 mod lifecycle;
 mod member;
-mod metrics;
+pub mod metrics;
 mod monitor;
 mod planners;
 mod pools;
@@ -33,6 +34,7 @@ use tokio::sync::watch;
 use crate::run::Policy;
 use crate::service::{self, Health, MESSAGE_LIMIT};
 use accounts::Accounts;
+use budgets::Budgets;
 use fleet::Fleet;
 use leader::Election;
 use metrics::Metrics;
@@ -60,6 +62,8 @@ struct Hub {
     registry: Registry,
     records: Records,
     accounts: Accounts,
+    budgets: Arc<Budgets>,
+    metrics: Arc<Metrics>,
     planners: Planners,
     recorder: Recorder,
 }
@@ -74,7 +78,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     health.set_ready(true);
 
     let exported = metrics.clone();
-    let serving = service::serve(settings.address, health, move || exported.text());
+    let serving = service::serve(settings.address, health, move || exported.text(service::now_ms()));
     let acting = async {
         election.until_leading(true).await?;
         tracing::info!("leading");
@@ -95,24 +99,34 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> anyhow::Result<()> {
     let namespace = settings.namespace.clone();
     let records = Records::open(&client, &namespace).await.context("cannot read the run records")?;
-    let accounts = Accounts::open(&client, &namespace, records.statements(), metrics.clone()).await;
+    let budgets = Arc::new(Budgets::open(&client).await?);
+    let accounts =
+        Accounts::open(&client, &namespace, records.statements(), metrics.clone(), budgets.clone()).await;
     let reporter =
         Reporter { controller: calls::FIELD_MANAGER.into(), instance: Some(settings.identity.clone()) };
     let hub = Arc::new(Hub {
         id: records.installation().await?,
-        registry: Registry::restore(&records, settings.policy).await?,
+        registry: Registry::restore(&records, &budgets, settings.policy).await?,
         accounts: accounts.context("cannot read the costs of deleted Workflows")?,
         policy: settings.policy,
         fleet: watch::Sender::new(None),
         planners: Planners::new()?,
         recorder: Recorder::new(client.clone(), reporter),
+        metrics,
+        budgets,
         records,
         namespace,
         client,
     });
-    metrics.start_exporting();
-    tokio::try_join!(fleet::follow(hub.clone()), queries::follow(hub.clone()), workflows::follow(hub))
-        .map(drop)
+    let exported = hub.clone();
+    hub.metrics.start_exporting(move || exported.gauges());
+    tokio::try_join!(
+        fleet::follow(hub.clone()),
+        budgets::follow(hub.clone()),
+        queries::follow(hub.clone()),
+        workflows::follow(hub)
+    )
+    .map(drop)
 }
 
 impl Hub {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
+use super::budgets::Budgets;
 use super::records::Records;
 use crate::model::location;
 use crate::run::{Arbiter, Grant, Policy, Run};
@@ -52,7 +53,7 @@ fn entry(run: &Run) -> Entry {
 
 impl Registry {
     /// Enters every run that was under way, before any new one can take what it holds.
-    pub async fn restore(records: &Records, policy: Policy) -> anyhow::Result<Self> {
+    pub async fn restore(records: &Records, budgets: &Budgets, policy: Policy) -> anyhow::Result<Self> {
         let (mut claims, mut runs) = (Vec::new(), HashMap::new());
         for uid in records.uids().into_iter().filter(|uid| records.statement(uid).is_some_and(|it| !it.over))
         {
@@ -60,6 +61,7 @@ impl Registry {
             if let Some(run) =
                 records.load(&uid).await?.and_then(|record| Run::resume(record.ok()?, policy).ok())
             {
+                budgets.restore(&run);
                 claims.push((run.record().identity.run.clone(), run.claim()));
                 runs.insert(run.record().identity.run.clone(), entry(&run));
             }

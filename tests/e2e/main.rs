@@ -6,10 +6,12 @@
 pub mod harness;
 
 mod bindings;
+mod budgets;
 mod demo;
 mod failures;
 mod install;
 mod join;
+mod metrics;
 mod rbac;
 mod refusals;
 mod restarts;
