@@ -181,15 +181,23 @@ impl<'a> Board<'a> {
     /// Gives `each` the eligible slots of `task`, at `only` one site or at all. Of a pool's slots that are
     /// not leased, which are all alike, it gives only the first.
     pub fn candidates(&self, task: TaskId, only: Option<SiteId>, mut each: impl FnMut(Candidate)) {
-        let cx = self.slots.cx;
-        for site in cx.sites_for(task).iter().filter(|&site| only.is_none_or(|only| only == site)) {
+        for site in self.slots.cx.sites_for(task).iter().filter(|&site| only.is_none_or(|only| only == site))
+        {
             let (ready, has_room) = (self.ready(task, site), self.schedule.room_for(task, site).is_some());
-            for pool in cx.problem.sites[site].pools.clone().filter(|&pool| cx.can_run(task, pool)) {
-                let (slots, mut new_seen) = (self.slots.of_pool(pool), false);
-                for slot in slots.start..slots.end.min(self.frontier[pool] + 1) {
-                    if self.is_leased(slot) || !std::mem::replace(&mut new_seen, true) {
-                        each(Candidate { slot, timing: self.estimate_from(task, slot, ready), has_room });
-                    }
+            self.distinct_slots(task, site, |slot| {
+                each(Candidate { slot, timing: self.estimate_from(task, slot, ready), has_room });
+            });
+        }
+    }
+
+    /// Gives `each` the slots of `site` that [`Self::candidates`] would.
+    pub fn distinct_slots(&self, task: TaskId, site: SiteId, mut each: impl FnMut(SlotId)) {
+        let cx = self.slots.cx;
+        for pool in cx.problem.sites[site].pools.clone().filter(|&pool| cx.can_run(task, pool)) {
+            let (slots, mut new_seen) = (self.slots.of_pool(pool), false);
+            for slot in slots.start..slots.end.min(self.frontier[pool] + 1) {
+                if self.is_leased(slot) || !std::mem::replace(&mut new_seen, true) {
+                    each(slot);
                 }
             }
         }

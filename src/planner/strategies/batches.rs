@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Strategy;
 use super::walk::{Waiting, ticks};
-use crate::model::{Plan, TaskId};
+use crate::model::{Plan, SiteId, TaskId};
 use crate::planner::slots::{Board, Gaps, SlotId, Slots};
 use crate::planner::{Context, Refusal};
 
@@ -60,30 +60,46 @@ fn finish_on(board: &Board, task: TaskId, slot: SlotId) -> i64 {
     if eligible { ticks(board.estimate(task, slot).end) } else { i64::MAX }
 }
 
-/// Keeps a lower bound on each task's best finish, and recomputes only the task with the least.
+/// A finish of `task` that no slot beats. Its data arrives no sooner than it would have before.
+fn finish_bound(board: &Board, task: TaskId, arrivals: &[(SiteId, f64)]) -> i64 {
+    let mut least = f64::INFINITY;
+    for &(site, ready) in arrivals {
+        if ready < least {
+            board.distinct_slots(task, site, |slot| {
+                least = least.min(board.estimate_from(task, slot, ready).end)
+            });
+        }
+    }
+    ticks(least)
+}
+
+/// Keeps a lower bound on each task's best finish, and tightens only the least.
 fn min_min(board: &mut Board, batch: &[TaskId]) {
     let cx = board.slots.cx;
-    let mut bounds: FxHashMap<_, _> = batch.iter().map(|&task| (task, i64::MIN)).collect();
+    let arrivals = |task| {
+        cx.sites_for(task).iter().map(|site| (site, board.schedule().arrival(task, site).ready)).collect_vec()
+    };
+    let mut left: FxHashMap<_, _> = batch.iter().map(|&task| (task, (i64::MIN, arrivals(task)))).collect();
     let mut queue: BinaryHeap<_> = batch.iter().map(|&task| Reverse((i64::MIN, task))).collect();
-    while let Some(Reverse((bound, task))) = queue.pop() {
-        if bounds.get(&task) != Some(&bound) {
+    while let Some(Reverse((queued, task))) = queue.pop() {
+        let Some((bound, arrivals)) = left.get_mut(&task).filter(|(bound, _)| *bound == queued) else {
             continue;
-        }
-        let best = board.best(task);
-        let finish = ticks(best.timing.end);
-        if finish > bound {
-            bounds.insert(task, finish);
-            queue.push(Reverse((finish, task)));
+        };
+        let rough = finish_bound(board, task, arrivals);
+        let best = (rough <= queued).then(|| board.best(task));
+        *bound = best.map_or(rough, |best| ticks(best.timing.end));
+        let Some(best) = best.filter(|_| *bound <= queued) else {
+            queue.push(Reverse((*bound, task)));
             continue;
-        }
-        bounds.remove(&task);
+        };
+        left.remove(&task);
         board.place(task, best.slot);
         // A placement only delays the others, unless it stages an input that they share.
         let stages = cx.problem.sites[board.slots.site(best.slot)].staging_speed.is_finite();
         for reader in
             cx.problem.tasks[task].inputs.iter().filter(|_| stages).flat_map(|&input| cx.readers(input))
         {
-            let Some(bound) = bounds.get_mut(&reader) else { continue };
+            let Some((bound, _)) = left.get_mut(&reader) else { continue };
             let finish = finish_on(board, reader, best.slot);
             if finish < *bound {
                 *bound = finish;
