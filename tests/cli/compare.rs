@@ -50,3 +50,14 @@ fn one_of_several_workflows_must_be_chosen() {
     stowage("compare -f -", &both).assert_refused("--workflow: the files hold critical-path, other");
     stowage("compare -f - --workflow other --strategies dcp", &both).success();
 }
+
+#[test]
+fn the_manual_gives_each_parameter_of_each_strategy_with_its_default() {
+    let manual = include_str!("../../docs/strategies.md");
+    for strategy in ALL.iter().filter(|strategy| strategy.name != "auto") {
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{}`", strategy.name))).unwrap();
+        for parameter in strategy.parameters {
+            assert!(row.contains(&format!("`{}` {}", parameter.name, parameter.default)), "{row}");
+        }
+    }
+}
