@@ -81,9 +81,9 @@ spec:
                       - dataCenter
                       type: object
                     name:
-                      description: >-
-                        The name under `/stowage/in` and `/stowage/out`. It must be usable as a file
-                        name.
+                      description: |-
+                        The name under `/stowage/in` and `/stowage/out`. It must be usable as a file name. If it refers to lists,
+                        the entry stands for one dataset for each item.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -136,6 +136,146 @@ spec:
                   - name
                   type: object
                 type: array
+              defaults:
+                description: What every task has, unless it or its template states otherwise.
+                properties:
+                  dataCenterSelector:
+                    description: Tasks run only in DataCenters with these labels.
+                    nullable: true
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a DataCenter must all have. With none, every DataCenter qualifies.
+                        type: object
+                    type: object
+                  env:
+                    description: Environment variables. A task overrides each by its name.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          minLength: 1
+                          type: string
+                        value:
+                          description: Its value. `$(NAME)` is not expanded.
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              description: A key of a ConfigMap.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              description: A key of a Secret.
+                              nullable: true
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  type: string
+                                name:
+                                  description: The object's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  image:
+                    description: The container image.
+                    nullable: true
+                    type: string
+                  imagePullSecrets:
+                    description: Secrets in the Workflow's namespace with which to pull images.
+                    items:
+                      description: An object in a namespace that the context implies.
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  resources:
+                    description: CPU and memory. A task overrides each amount on its own.
+                    properties:
+                      limits:
+                        description: What the task cannot exceed. Unlimited by default.
+                        properties:
+                          cpu:
+                            description: CPUs, such as 2, 0.5 or 500m.
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 16Gi.
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      requests:
+                        description: What is set aside for the task. Defaults to 1 CPU and no memory.
+                        properties:
+                          cpu:
+                            description: CPUs, such as 2, 0.5 or 500m.
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 16Gi.
+                            maxLength: 64
+                            minimum: 0.0
+                            pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                    type: object
+                  retries:
+                    description: How many times to run a task again after it fails.
+                    format: uint32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runtime:
+                    description: An estimate, at speed 1 and with the CPUs requested.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                  timeout:
+                    description: An attempt that takes longer is killed, and counts as a failure.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                  workingDir:
+                    description: The working directory.
+                    nullable: true
+                    type: string
+                type: object
               failFast:
                 description: >-
                   Stop everything when a task fails. By default, the tasks that do not depend on
@@ -171,6 +311,35 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: number
+                type: object
+              lists:
+                additionalProperties:
+                  description: Items to fan out over. Set one of the fields.
+                  properties:
+                    range:
+                      description: >-
+                        Whole numbers, with both ends, such as `1..100` or `1..{{shards}}`. `001..100`
+                        pads them with zeros.
+                      nullable: true
+                      type: string
+                    sheet:
+                      description: "CSV or TSV: a row that names the columns, then one for each item. `--sheet` reads it from a file."
+                      nullable: true
+                      type: string
+                    values:
+                      description: The items themselves.
+                      items:
+                        type: string
+                      type: array
+                  type: object
+                description: >-
+                  What tasks and datasets fan out over, by name. An item is `{{name}}`, and a
+                  cell `{{name.column}}`.
+                type: object
+              parameters:
+                additionalProperties:
+                  type: string
+                description: "Values by name: `{{name}}` in tasks and datasets, and `$name` in scripts. `--parameter` sets them."
                 type: object
               priority:
                 description: >-
@@ -222,10 +391,21 @@ spec:
                       items:
                         type: string
                       type: array
+                    dataCenterSelector:
+                      description: The task runs only in DataCenters with these labels.
+                      nullable: true
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that a DataCenter must all have. With none, every DataCenter qualifies.
+                          type: object
+                      type: object
                     deterministic:
                       description: >-
                         The same inputs always give the same bytes, so the task may run in two
                         DataCenters.
+                      nullable: true
                       type: boolean
                     env:
                       description: Environment variables, passed byte for byte.
@@ -276,6 +456,13 @@ spec:
                         - name
                         type: object
                       type: array
+                    forEach:
+                      description: >-
+                        Makes one task, named `name[item]`, for each item of these lists, or each value
+                        of a `list.column`.
+                      items:
+                        type: string
+                      type: array
                     image:
                       description: The container image. A task needs one to run, but not to be planned.
                       nullable: true
@@ -303,6 +490,7 @@ spec:
                       description: >-
                         Run in a fresh container, in place of one that other tasks of this Workflow
                         have used.
+                      nullable: true
                       type: boolean
                     name:
                       description: Any text, unique within the Workflow.
@@ -357,6 +545,7 @@ spec:
                       format: uint32
                       maximum: 100.0
                       minimum: 0.0
+                      nullable: true
                       type: integer
                     runtime:
                       description: An estimate, at speed 1 and with the CPUs requested.
@@ -364,12 +553,27 @@ spec:
                       nullable: true
                       pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
                       type: string
+                    script:
+                      description: >-
+                        A program for `sh -eu`, or the last word of `command` if there is one. Values
+                        reach it as variables.
+                      nullable: true
+                      type: string
+                    template:
+                      description: The entry of `spec.templates` that gives the fields which this task leaves out.
+                      nullable: true
+                      type: string
                     timeout:
                       description: An attempt that takes longer is killed, and counts as a failure.
                       maxLength: 64
                       nullable: true
                       pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
                       type: string
+                    with:
+                      additionalProperties:
+                        type: string
+                      description: Parameters for this task alone. In a template, their defaults.
+                      type: object
                     workingDir:
                       description: >-
                         The working directory. Defaults to the image's, or to an empty directory if
@@ -381,6 +585,228 @@ spec:
                   type: object
                 minItems: 1
                 type: array
+              templates:
+                description: Tasks that do not run, but that others build on with `template`.
+                items:
+                  properties:
+                    after:
+                      description: Tasks that must end first, though they pass no data to this one.
+                      items:
+                        type: string
+                      type: array
+                    args:
+                      description: Further arguments, after `command` or the image's entrypoint.
+                      items:
+                        type: string
+                      type: array
+                    command:
+                      description: |-
+                        The program and its arguments, passed byte for byte. Without it, the image's entrypoint runs in a
+                        container of its own.
+                      items:
+                        type: string
+                      type: array
+                    dataCenterSelector:
+                      description: The task runs only in DataCenters with these labels.
+                      nullable: true
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that a DataCenter must all have. With none, every DataCenter qualifies.
+                          type: object
+                      type: object
+                    deterministic:
+                      description: >-
+                        The same inputs always give the same bytes, so the task may run in two
+                        DataCenters.
+                      nullable: true
+                      type: boolean
+                    env:
+                      description: Environment variables, passed byte for byte.
+                      items:
+                        properties:
+                          name:
+                            description: The variable's name.
+                            minLength: 1
+                            type: string
+                          value:
+                            description: Its value. `$(NAME)` is not expanded.
+                            nullable: true
+                            type: string
+                          valueFrom:
+                            description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                            nullable: true
+                            properties:
+                              configMapKeyRef:
+                                description: A key of a ConfigMap.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              secretKeyRef:
+                                description: A key of a Secret.
+                                nullable: true
+                                properties:
+                                  key:
+                                    description: The key within it.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    forEach:
+                      description: >-
+                        Makes one task, named `name[item]`, for each item of these lists, or each value
+                        of a `list.column`.
+                      items:
+                        type: string
+                      type: array
+                    image:
+                      description: The container image. A task needs one to run, but not to be planned.
+                      nullable: true
+                      type: string
+                    imagePullSecrets:
+                      description: Secrets in the Workflow's namespace with which to pull the image.
+                      items:
+                        description: An object in a namespace that the context implies.
+                        properties:
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    inputs:
+                      description: The datasets that appear at `/stowage/in/<name>`, read-only.
+                      items:
+                        type: string
+                      type: array
+                    isolate:
+                      description: >-
+                        Run in a fresh container, in place of one that other tasks of this Workflow
+                        have used.
+                      nullable: true
+                      type: boolean
+                    name:
+                      description: Any text, unique within the Workflow.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    outputs:
+                      description: The datasets that the task writes to `/stowage/out/<name>`.
+                      items:
+                        type: string
+                      type: array
+                    resources:
+                      description: The CPU and memory that the task needs.
+                      properties:
+                        limits:
+                          description: What the task cannot exceed. Unlimited by default.
+                          properties:
+                            cpu:
+                              description: CPUs, such as 2, 0.5 or 500m.
+                              maxLength: 64
+                              minimum: 0.0
+                              pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory, such as 16Gi.
+                              maxLength: 64
+                              minimum: 0.0
+                              pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        requests:
+                          description: What is set aside for the task. Defaults to 1 CPU and no memory.
+                          properties:
+                            cpu:
+                              description: CPUs, such as 2, 0.5 or 500m.
+                              maxLength: 64
+                              minimum: 0.0
+                              pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory, such as 16Gi.
+                              maxLength: 64
+                              minimum: 0.0
+                              pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                      type: object
+                    retries:
+                      description: >-
+                        How many times to run the task again after it fails. Lost pods and nodes do not
+                        count.
+                      format: uint32
+                      maximum: 100.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    runtime:
+                      description: An estimate, at speed 1 and with the CPUs requested.
+                      maxLength: 64
+                      nullable: true
+                      pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                      type: string
+                    script:
+                      description: >-
+                        A program for `sh -eu`, or the last word of `command` if there is one. Values
+                        reach it as variables.
+                      nullable: true
+                      type: string
+                    template:
+                      description: The entry of `spec.templates` that gives the fields which this task leaves out.
+                      nullable: true
+                      type: string
+                    timeout:
+                      description: An attempt that takes longer is killed, and counts as a failure.
+                      maxLength: 64
+                      nullable: true
+                      pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                      type: string
+                    with:
+                      additionalProperties:
+                        type: string
+                      description: Parameters for this task alone. In a template, their defaults.
+                      type: object
+                    workingDir:
+                      description: >-
+                        The working directory. Defaults to the image's, or to an empty directory if
+                        that is `/`.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              ttlAfterFinished:
+                description: >-
+                  Delete the Workflow this long after it has ended, however it ended. Its results
+                  stay.
+                maxLength: 64
+                nullable: true
+                pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                type: string
             required:
             - tasks
             type: object
@@ -685,6 +1111,14 @@ spec:
           rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
         - message: spec.datasets cannot change once the run has started; create a new Workflow
           rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.datasets) && has(oldSelf.spec.datasets) ? self.spec.datasets == oldSelf.spec.datasets : has(self.spec.datasets) == has(oldSelf.spec.datasets))"
+        - message: spec.parameters cannot change once the run has started; create a new Workflow
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.parameters) && has(oldSelf.spec.parameters) ? self.spec.parameters == oldSelf.spec.parameters : has(self.spec.parameters) == has(oldSelf.spec.parameters))"
+        - message: spec.lists cannot change once the run has started; create a new Workflow
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.lists) && has(oldSelf.spec.lists) ? self.spec.lists == oldSelf.spec.lists : has(self.spec.lists) == has(oldSelf.spec.lists))"
+        - message: spec.defaults cannot change once the run has started; create a new Workflow
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.defaults) && has(oldSelf.spec.defaults) ? self.spec.defaults == oldSelf.spec.defaults : has(self.spec.defaults) == has(oldSelf.spec.defaults))"
+        - message: spec.templates cannot change once the run has started; create a new Workflow
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.templates) && has(oldSelf.spec.templates) ? self.spec.templates == oldSelf.spec.templates : has(self.spec.templates) == has(oldSelf.spec.templates))"
         - message: spec.strategy cannot change once the run has started; create a new Workflow
           rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.strategy) && has(oldSelf.spec.strategy) ? self.spec.strategy == oldSelf.spec.strategy : has(self.spec.strategy) == has(oldSelf.spec.strategy))"
         - message: >-

@@ -4,6 +4,7 @@
 //! writes [`TaskBinding`] and [`DatasetReplica`] into member clusters, where agents carry them out.
 //! [`Query`] and [`TaskLog`] carry the command line's questions. Doc comments on fields are what `kubectl explain` shows.
 
+mod authoring;
 mod batch;
 mod binding;
 mod datacenter;
@@ -17,6 +18,7 @@ mod replica;
 mod workflow;
 mod workflow_status;
 
+pub use authoring::*;
 pub use batch::*;
 pub use binding::*;
 pub use datacenter::*;

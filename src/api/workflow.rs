@@ -9,7 +9,7 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, LocalRef, Quantity, Residency, WorkflowStatus, is_default};
+use super::{Duration, List, LocalRef, Quantity, Residency, TaskDefaults, WorkflowStatus, is_default};
 
 /// What to run, on what data, and to what end.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +48,21 @@ pub struct WorkflowSpec {
     /// When runs wait for instances or storage, a higher priority goes first, then the older run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
+    /// Delete the Workflow this long after it has ended, however it ended. Its results stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_after_finished: Option<Duration>,
+    /// Values by name: `{{name}}` in tasks and datasets, and `$name` in scripts. `--parameter` sets them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: BTreeMap<String, String>,
+    /// What tasks and datasets fan out over, by name. An item is `{{name}}`, and a cell `{{name.column}}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lists: BTreeMap<String, List>,
+    /// What every task has, unless it or its template states otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaults: TaskDefaults,
+    /// Tasks that do not run, but that others build on with `template`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<Task>,
     /// Sources, results and estimates. A dataset that tasks only pass on needs no entry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub datasets: Vec<Dataset>,
@@ -57,7 +72,17 @@ pub struct WorkflowSpec {
 }
 
 /// The fields of the spec that a run cannot follow once it has a plan.
-const FIXED_FIELDS: [&str; 5] = ["tasks", "datasets", "strategy", "strategyParameters", "seed"];
+const FIXED_FIELDS: [&str; 9] = [
+    "tasks",
+    "datasets",
+    "parameters",
+    "lists",
+    "defaults",
+    "templates",
+    "strategy",
+    "strategyParameters",
+    "seed",
+];
 
 /// The definition, with the rules that span spec and status.
 pub(super) fn crd() -> CustomResourceDefinition {
@@ -108,7 +133,8 @@ pub enum Objective {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Dataset {
-    /// The name under `/stowage/in` and `/stowage/out`. It must be usable as a file name.
+    /// The name under `/stowage/in` and `/stowage/out`. It must be usable as a file name. If it refers to lists,
+    /// the entry stands for one dataset for each item.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
     /// An estimate. A source's size is looked up.
@@ -171,6 +197,15 @@ pub struct Task {
     /// Any text, unique within the Workflow.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
+    /// Makes one task, named `name[item]`, for each item of these lists, or each value of a `list.column`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub for_each: Vec<String>,
+    /// The entry of `spec.templates` that gives the fields which this task leaves out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    /// Parameters for this task alone. In a template, their defaults.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with: BTreeMap<String, String>,
     /// An estimate, at speed 1 and with the CPUs requested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Duration>,
@@ -186,9 +221,12 @@ pub struct Task {
     /// The CPU and memory that the task needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
+    /// The task runs only in DataCenters with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_center_selector: Option<Residency>,
     /// The same inputs always give the same bytes, so the task may run in two DataCenters.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub deterministic: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deterministic: Option<bool>,
     /// The container image. A task needs one to run, but not to be planned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -196,6 +234,9 @@ pub struct Task {
     /// container of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// A program for `sh -eu`, or the last word of `command` if there is one. Values reach it as variables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     /// Further arguments, after `command` or the image's entrypoint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
@@ -209,12 +250,12 @@ pub struct Task {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalRef>,
     /// Run in a fresh container, in place of one that other tasks of this Workflow have used.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub isolate: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolate: Option<bool>,
     /// How many times to run the task again after it fails. Lost pods and nodes do not count.
     #[schemars(range(max = 100))]
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retries: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
     /// An attempt that takes longer is killed, and counts as a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use itertools::Itertools;
 
 use super::connection::Connection;
+use super::values::Values;
 use crate::api::{CloudProvider, DataCenter, Topic, Workflow};
 use crate::formats::manifests::{self, Manifests};
 use crate::run::Cloud;
@@ -19,6 +20,8 @@ pub struct Input {
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
     #[command(flatten)]
+    values: Values,
+    #[command(flatten)]
     pub connection: Connection,
 }
 
@@ -30,9 +33,11 @@ pub struct Loaded {
 }
 
 impl Input {
-    /// If the files hold no DataCenter, the sites are those that the hub has open to the namespace.
+    /// The Workflow comes expanded. If the files hold no DataCenter, the sites are those that the hub has open to the namespace.
     pub fn load(&self) -> anyhow::Result<Loaded> {
         let mut loaded = self.read()?;
+        let name = kube::ResourceExt::name_any(&loaded.workflow);
+        loaded.workflow.spec = crate::model::expand(loaded.workflow.spec, &name)?;
         let namespace = &mut loaded.workflow.metadata.namespace;
         *namespace = self.connection.namespace_of(namespace.as_deref())?;
         if loaded.data_centers.is_empty() {
@@ -51,7 +56,7 @@ impl Input {
         Ok(loaded)
     }
 
-    /// What the files hold.
+    /// What the files hold, with the values of the command line.
     pub fn read(&self) -> anyhow::Result<Loaded> {
         let Manifests { providers, data_centers, mut workflows } = manifests::load(&self.files)?;
         let name = |workflow: &Workflow| kube::ResourceExt::name_any(workflow);
@@ -61,7 +66,7 @@ impl Input {
         }
         workflows.retain(|workflow| self.workflow.as_ref().is_none_or(|chosen| *chosen == name(workflow)));
         match workflows.into_iter().exactly_one() {
-            Ok(workflow) => Ok(Loaded { providers, data_centers, workflow }),
+            Ok(workflow) => Ok(Loaded { providers, data_centers, workflow: self.values.apply(workflow)? }),
             Err(_) => bail!("choose one Workflow with --workflow: the files hold {names}"),
         }
     }

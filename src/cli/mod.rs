@@ -27,6 +27,8 @@ mod plugin;
 mod simulate;
 mod status;
 mod submit;
+mod validate;
+mod values;
 #[cfg(feature = "cluster")]
 mod worker;
 
@@ -67,6 +69,7 @@ enum Command {
     Join(Box<join::Args>),
     Plan(plan::Args),
     Simulate(simulate::Args),
+    Validate(validate::Args),
     #[cfg(feature = "cluster")]
     #[command(hide = true)]
     Worker(worker::Args),
@@ -96,6 +99,7 @@ impl Command {
             Self::Join(args) => args.run(),
             Self::Plan(args) => args.run(),
             Self::Simulate(args) => args.run(),
+            Self::Validate(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Worker(args) => args.run(),
         }

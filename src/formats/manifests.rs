@@ -42,7 +42,8 @@ pub fn parse(text: &str) -> anyhow::Result<Manifests> {
     Ok(loader.manifests)
 }
 
-fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+/// The manifest files of a directory, or else the path itself.
+pub fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -198,7 +199,7 @@ mod tests {
         let tasks = "tasks: [&a {name: 'no', retries: 010, isolate: yes, inputs: null}, {<<: *a, name: b, retries: 2.0}]";
         let tasks = parse(&workflow(tasks)).unwrap().workflows.remove(0).spec.tasks;
         let read: Vec<_> = tasks.iter().map(|task| (&*task.name, task.retries, task.isolate)).collect();
-        assert_eq!(read, [("no", 8, true), ("b", 2, true)]);
+        assert_eq!(read, [("no", Some(8), Some(true)), ("b", Some(2), Some(true))]);
     }
 
     #[test]

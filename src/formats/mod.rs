@@ -4,6 +4,7 @@ pub mod adapt;
 pub mod generate;
 pub mod import;
 mod json;
+pub mod lines;
 pub mod manifests;
 mod names;
 pub mod text;

@@ -32,7 +32,7 @@ pub fn documents(text: &str) -> anyhow::Result<Vec<String>> {
 }
 
 /// Limits that grow with the file, since only aliases can make it hold more than its length.
-fn options(length: usize) -> serde_saphyr::Options {
+pub(super) fn options(length: usize) -> serde_saphyr::Options {
     let aliased = (20 * length).clamp(ALIASED_IN_ANY_FILE, ALIASED);
     let values = 2 * length + aliased;
     let mut options = serde_saphyr::options! {

@@ -117,6 +117,7 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
     };
     let (spec, cloud, policy) = (workflow.spec.clone(), (*fleet.cloud).clone(), hub.policy);
     let admitted = tokio::task::spawn_blocking(move || {
+        let spec = crate::model::expand(spec, &identity.name)?;
         let run = Run::admit(identity, spec, cloud, policy)?;
         run.problem().check_runnable(&run.record().spec).map(|()| Box::new(run))
     });
@@ -127,7 +128,7 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
         }
         Err(invalid) => return Ok(Verdict::Refuse("Invalid", invalid.to_string())),
     };
-    match secrets::check(&hub.client, &namespace, &workflow.spec).await {
+    match secrets::check(&hub.client, &namespace, &run.record().spec).await {
         Err(error) if !error.is::<secrets::Missing>() => Err(error),
         Err(missing) if arrived.elapsed() < SECRET_PATIENCE => {
             Ok(Verdict::Wait(format!("{missing:#}"), Some(Instant::now() + SECRET_RECHECK)))

@@ -164,10 +164,15 @@ impl<'a> Driver<'a> {
         {
             return true;
         }
-        let (goal, priority, fail_fast, suspend) =
-            (record.spec.goal, record.spec.priority, record.spec.fail_fast, record.spec.suspend);
-        std::mem::replace(&mut self.generation, workflow.metadata.generation) != workflow.metadata.generation
-            && *record.spec != WorkflowSpec { goal, priority, fail_fast, suspend, ..workflow.spec.clone() }
+        if std::mem::replace(&mut self.generation, workflow.metadata.generation)
+            == workflow.metadata.generation
+        {
+            return false;
+        }
+        let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, .. } = *record.spec;
+        let written =
+            WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, ..workflow.spec.clone() };
+        !block_in_place(|| crate::model::expand(written, "")).is_ok_and(|spec| spec == *record.spec)
     }
 
     fn feed(&mut self, seen: &Subject, leaving: bool) {

@@ -5,6 +5,7 @@ mod admission;
 mod budgets;
 mod calls;
 mod driver;
+mod expiry;
 mod fleet;
 mod kubeconfig;
 mod leader;

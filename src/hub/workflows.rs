@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Hub, lifecycle};
+use super::{Hub, expiry, lifecycle};
 use crate::api::Workflow;
 
 /// A Workflow as last seen, or `None` once it is gone. One that cannot be parsed keeps its metadata.
@@ -27,7 +27,8 @@ impl Attendants {
     fn tell(&mut self, uid: String, subject: Subject) {
         match self.channels.get(&uid) {
             Some(channel) => _ = channel.send_replace(subject),
-            None if lifecycle::needs_nothing(&self.hub, &uid, &subject) => {}
+            None if lifecycle::needs_nothing(&self.hub, &uid, &subject)
+                && expiry::due(&subject).is_none() => {}
             None => {
                 let (sender, receiver) = watch::channel(subject);
                 self.channels.insert(uid.clone(), sender);
@@ -39,7 +40,15 @@ impl Attendants {
     fn spawn(&mut self, uid: String, mut subject: watch::Receiver<Subject>) {
         let hub = self.hub.clone();
         self.tasks.spawn(async move {
-            lifecycle::attend(&hub, &uid, &mut subject).await;
+            let expiry = expiry::enforce(&hub, subject.clone());
+            let attendance = async {
+                lifecycle::attend(&hub, &uid, &mut subject).await;
+                expiry::outlast(&mut subject).await;
+            };
+            tokio::select! {
+                () = attendance => {}
+                () = expiry => {}
+            }
             (uid, subject)
         });
     }

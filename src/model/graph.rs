@@ -29,6 +29,9 @@ impl Graph {
         if spec.tasks.is_empty() {
             return Err(subject.invalid("spec.tasks", "a Workflow needs at least one task"));
         }
+        if !super::expand::is_flat(spec) {
+            return Err(subject.invalid("spec", "it must be expanded before it is planned"));
+        }
         let task_ids = index(subject, "tasks", spec.tasks.iter().map(|task| task.name.as_str()))?;
         let mut dataset_ids =
             index(subject, "datasets", spec.datasets.iter().map(|data| data.name.as_str()))?;
@@ -126,7 +129,7 @@ impl Graph {
             guessed: task.runtime.is_none(),
             cpu: task_spec::cpu_request(task),
             memory: task.resources.requests.memory.map_or(0, Quantity::bytes),
-            deterministic: task.deterministic,
+            deterministic: task.deterministic.unwrap_or_default(),
             inputs,
             outputs,
             after: after.try_collect()?,
@@ -208,7 +211,7 @@ impl Graph {
     }
 }
 
-fn index<'a>(
+pub(super) fn index<'a>(
     subject: &Subject,
     list: &str,
     names: impl Iterator<Item = &'a str>,

@@ -4,6 +4,7 @@
 //! bytes, and CPUs are thousandths.
 
 mod cloud;
+mod expand;
 mod graph;
 mod invalid;
 pub mod location;
@@ -18,12 +19,13 @@ mod task_spec;
 mod timeline;
 
 pub use cloud::{Link, Pool, Site, check_data_center, check_provider};
+pub use expand::expand;
 pub use invalid::Invalid;
 pub(crate) use invalid::unknown;
 pub use named::NamedPlan;
 pub use plan::{Lease, Origin, Plan, Replica, Run, SingleSite};
 pub use price::{Cost, GIB};
-pub use problem::{DEFAULT_RUNTIME, DEFAULT_SIZE, Dataset, Endpoint, Problem, Task};
+pub use problem::{DEFAULT_RUNTIME, DEFAULT_SIZE, Dataset, Endpoint, Problem, Task, check_workflow};
 pub use reliability::Weibull;
 pub use site_set::SiteSet;
 pub use timeline::{Flow, Machine, Standing, Stint, Timeline};

@@ -238,6 +238,17 @@ impl Resolver<'_> {
         }
         let mut sites = self.open.clone();
         let mut limits = Vec::new();
+        if let Some(selector) = &self.spec.tasks[id].data_center_selector {
+            sites = self.matching(selector);
+            if sites.is_empty() {
+                let labels =
+                    selector.match_labels.iter().map(|(key, value)| format!("{key}={value}")).join(", ");
+                let cause =
+                    format!("no DataCenter that is open to namespace {} has {labels}", problem.namespace);
+                return invalid("dataCenterSelector", cause);
+            }
+            limits.push(format!("dataCenterSelector allows {}", problem.site_names(&sites)));
+        }
         for data in task.datasets().map(|dataset| &problem.datasets[dataset]) {
             if !sites.is_subset(&data.sites) {
                 sites = sites.intersection(&data.sites);

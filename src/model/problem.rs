@@ -112,6 +112,38 @@ impl Task {
     }
 }
 
+/// Makes the checks of an expanded Workflow that need no DataCenters, and refuses one that cannot be run.
+pub fn check_workflow(spec: &WorkflowSpec, name: &str) -> Result<(), Invalid> {
+    let subject = Subject::new("Workflow", name);
+    check_goal(&subject, spec)?;
+    check_runnable(&subject, spec, &Graph::new(&subject, spec)?.datasets)
+}
+
+fn check_goal(subject: &Subject, spec: &WorkflowSpec) -> Result<(), Invalid> {
+    subject.price("spec.goal.budget", spec.goal.budget)?;
+    subject.within("spec.goal.reliability", spec.goal.reliability, 0.0, 1.0)
+}
+
+fn check_runnable(subject: &Subject, spec: &WorkflowSpec, datasets: &[Dataset]) -> Result<(), Invalid> {
+    if let Some(task) = spec.tasks.iter().find(|task| task.image.as_deref().is_none_or(str::is_empty)) {
+        return Err(subject.entry("tasks", &task.name, "image", "a task needs an image to run"));
+    }
+    // Every dataset that no task writes has an entry, and those come first.
+    let entries = spec.datasets.iter().zip(datasets);
+    entries.filter(|(_, data)| data.producer.is_none() && !data.readers.is_empty()).try_for_each(
+        |(entry, _)| {
+            let cause = match &entry.source {
+                None => "no task writes this input, so it needs a source",
+                Some(source) if source.path.is_none() && source.url.is_none() => {
+                    "a source needs a path or a url"
+                }
+                Some(_) => return Ok(()),
+            };
+            Err(subject.entry("datasets", &entry.name, "source", cause))
+        },
+    )
+}
+
 impl Problem {
     /// Makes every check that needs no cluster and does not depend on how far a run has come. The planner
     /// makes the rest: cordons, disks, capacity and missing link prices.
@@ -124,8 +156,7 @@ impl Problem {
     ) -> Result<Self, Invalid> {
         let Cloud { centers, sites, pools, links } = Cloud::new(providers, data_centers, namespace)?;
         let subject = Subject::new("Workflow", name);
-        subject.price("spec.goal.budget", spec.goal.budget)?;
-        subject.within("spec.goal.reliability", spec.goal.reliability, 0.0, 1.0)?;
+        check_goal(&subject, spec)?;
         let Graph { tasks, datasets, order } = Graph::new(&subject, spec)?;
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         let mut problem =
@@ -136,20 +167,7 @@ impl Problem {
 
     /// Refuses what can be planned but not run: a task with no image, or an input that lies nowhere.
     pub fn check_runnable(&self, spec: &WorkflowSpec) -> Result<(), Invalid> {
-        let subject = Subject::new("Workflow", &self.name);
-        if let Some(task) = spec.tasks.iter().find(|task| task.image.as_deref().is_none_or(str::is_empty)) {
-            return Err(subject.entry("tasks", &task.name, "image", "a task needs an image to run"));
-        }
-        let mut inputs =
-            self.datasets.iter().filter(|data| data.producer.is_none() && !data.readers.is_empty());
-        inputs.try_for_each(|data| {
-            let cause = match &data.source {
-                None => "no task writes this input, so it needs a source",
-                Some(Endpoint { url: None, .. }) => "a source needs a path or a url",
-                Some(_) => return Ok(()),
-            };
-            Err(subject.entry("datasets", &data.name, "source", cause))
-        })
+        check_runnable(&Subject::new("Workflow", &self.name), spec, &self.datasets)
     }
 
     pub fn link(&self, from: SiteId, to: SiteId) -> &Link {

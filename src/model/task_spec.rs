@@ -34,8 +34,8 @@ pub(super) fn check(subject: &Subject, task: &api::Task) -> Result<(), Invalid> 
             );
         }
     }
-    if task.retries > MOST_RETRIES {
-        return invalid("retries", format!("{} is more than {MOST_RETRIES}", task.retries));
+    if let Some(retries) = task.retries.filter(|&retries| retries > MOST_RETRIES) {
+        return invalid("retries", format!("{retries} is more than {MOST_RETRIES}"));
     }
     if task.timeout.is_some_and(|timeout| timeout.seconds() == 0.0) {
         return invalid("timeout", "must be longer than 0s".into());

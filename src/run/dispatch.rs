@@ -221,7 +221,7 @@ fn shape<'a>(spec: &'a api::Task, task: &model::Task) -> Shape<'a> {
         ),
         references: references.collect(),
         pull_secrets: spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect(),
-        isolate: spec.isolate || spec.command.is_empty(),
+        isolate: spec.isolate == Some(true) || spec.command.is_empty(),
     }
 }
 

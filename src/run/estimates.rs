@@ -131,11 +131,12 @@ impl Run {
         (samples, speeds.collect())
     }
 
-    /// Tasks are of one kind if their images, and their names without the digits, are the same.
+    /// Tasks are of one kind if their images, and their names without digits and `[item]`, are the same.
     fn kinds(&self) -> Vec<usize> {
         let mut first = FxHashMap::default();
         let kind = |(id, task): (usize, &crate::api::Task)| {
-            let stem: String = task.name.chars().filter(|c| !c.is_ascii_digit()).collect();
+            let stem: String =
+                task.name.chars().take_while(|&c| c != '[').filter(|c| !c.is_ascii_digit()).collect();
             *first.entry((stem, task.image.clone(), task.runtime.is_none())).or_insert(id)
         };
         self.record.spec.tasks.iter().enumerate().map(kind).collect()

@@ -193,7 +193,7 @@ impl Run {
             resources: Resources { requests, limits: task.resources.limits },
             env: env.collect(),
             image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),
-            isolate: task.isolate || task.command.is_empty(),
+            isolate: task.isolate == Some(true) || task.command.is_empty(),
         }
     }
 
@@ -228,7 +228,7 @@ impl Run {
             inputs: mounts(&task.inputs),
             outputs: mounts(&task.outputs),
             after: after.map(|&other| self.record.task_id(other)).collect(),
-            retries: spec.retries,
+            retries: spec.retries.unwrap_or_default(),
             timeout: spec.timeout,
         }
     }

@@ -1,10 +1,12 @@
 //! The commands that need no cluster, through the real binary.
 
+mod authoring;
 mod compare;
 mod examples;
 mod generate;
 mod generated;
 mod import;
+mod validate;
 
 use std::io::{Seek, Write};
 use std::process::Command;

@@ -5,9 +5,11 @@
 
 pub mod harness;
 
+mod authoring;
 mod bindings;
 mod budgets;
 mod demo;
+mod examples;
 mod failures;
 mod install;
 mod join;

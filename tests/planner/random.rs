@@ -217,7 +217,7 @@ impl Maker {
                 .into_iter()
                 .collect(),
             resources: api::Resources { requests, ..Default::default() },
-            deterministic: self.chance(0.3),
+            deterministic: Some(self.chance(0.3)),
             image: Some("busybox:1.37".into()),
             command: vec!["true".into()],
             ..Default::default()

@@ -24,6 +24,10 @@ rules:
   - apiGroups: [stowage.dev]
     resources: [cloudproviders, datacenters, workflows]
     verbs: [get, list, watch, patch]
+  # For ttlAfterFinished.
+  - apiGroups: [stowage.dev]
+    resources: [workflows]
+    verbs: [delete]
   - apiGroups: [stowage.dev]
     resources: [cloudproviders/status, datacenters/status, workflows/status]
     verbs: [get, patch]

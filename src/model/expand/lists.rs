@@ -1,0 +1,88 @@
+//! Every kind of list as one table. A new kind of list is one more way to fill it.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::limits::MOST_ITEMS;
+use super::references::identifier;
+use super::{Fault, at, sheet};
+use crate::api::List;
+
+/// Rows of equal length. The first column is the item itself.
+pub struct Table {
+    /// Indexes by name. Only a sheet has any.
+    pub columns: HashMap<String, usize>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// `room` is how many items there may still be.
+    pub fn new(list: List, room: usize) -> Result<Self, Fault> {
+        let plain = |items: Vec<String>| Self {
+            columns: HashMap::new(),
+            rows: items.into_iter().map(|item| vec![item]).collect(),
+        };
+        let (field, table) = match (list.values.is_empty(), list.range, list.sheet) {
+            (false, None, None) => match list.values.iter().duplicates().next() {
+                Some(value) => return Err(("values", format!("{value:?} appears twice"))),
+                None => ("values", plain(list.values.clone())),
+            },
+            (true, Some(range), None) => ("range", plain(numbers(&range, room).map_err(at("range"))?)),
+            (true, None, Some(text)) => ("sheet", sheet::parse(&text, room).map_err(at("sheet"))?),
+            (true, None, None) => {
+                return Err((
+                    "values",
+                    "the list is empty: give it values, a range or a sheet (--sheet NAME=FILE)".into(),
+                ));
+            }
+            _ => return Err(("values", "set only one of values, range and sheet".into())),
+        };
+        if table.rows.len() > room { Err((field, too_many())) } else { Ok(table) }
+    }
+
+    pub fn column(&self, name: Option<&str>) -> Result<usize, String> {
+        let Some(name) = name else { return Ok(0) };
+        let found = self.columns.get(name).or_else(|| self.columns.get(&identifier(name)));
+        found.copied().ok_or_else(|| match self.columns.is_empty() {
+            true => "only a sheet has columns".into(),
+            false => {
+                let known =
+                    self.columns.iter().sorted_by_key(|(_, index)| **index).map(|(name, _)| name).join(", ");
+                format!("there is no column {name:?}: the sheet's first row has {known}")
+            }
+        })
+    }
+
+    /// The rows that agree in the columns `keys`, in the order of their first appearance.
+    pub fn groups(&self, keys: &[usize]) -> Vec<Vec<usize>> {
+        let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<usize>>::new());
+        for (index, row) in self.rows.iter().enumerate() {
+            let place =
+                *places.entry(keys.iter().map(|&key| &row[key]).collect_vec()).or_insert(groups.len());
+            groups.resize_with(groups.len().max(place + 1), Vec::new);
+            groups[place].push(index);
+        }
+        groups
+    }
+}
+
+pub fn too_many() -> String {
+    format!("a Workflow's lists may have at most {MOST_ITEMS} items in all")
+}
+
+fn numbers(range: &str, room: usize) -> Result<Vec<String>, String> {
+    let malformed = || format!("{range:?} is not a range of whole numbers such as 1..100");
+    let (first, last) = range.split_once("..").ok_or_else(malformed)?;
+    let number =
+        |text: &str| text.trim().parse::<u64>().ok().filter(|_| text.len() <= 24).ok_or_else(malformed);
+    let (from, to) = (number(first)?, number(last)?);
+    if to < from {
+        return Err(format!("{range:?} is empty"));
+    }
+    if to - from >= room as u64 {
+        return Err(too_many());
+    }
+    let width = if first.trim().starts_with('0') { first.trim().len() } else { 0 };
+    Ok((from..=to).map(|number| format!("{number:0width$}")).collect())
+}

@@ -1,0 +1,55 @@
+//! `stowage validate` points to the line at fault.
+
+use crate::stowage;
+
+const MANIFEST: &str = "\
+kind: ConfigMap
+apiVersion: v1
+---
+apiVersion: stowage.dev/v1alpha1
+kind: Workflow
+metadata: {name: w}
+spec:
+  lists:
+    i: {range: 1..3}
+  defaults: {image: busybox}
+  datasets:
+    - name: in-{{i}}
+      source: {dataCenter: us-east, path: '{{i}}'}
+  tasks:
+    - name: first
+    - name: second
+      forEach: [i]
+      inputs: ['in-{{i}}']
+      after: [first]
+";
+
+#[test]
+fn the_examples_are_valid() {
+    let files = "examples/sites examples/hello.yaml examples/log-counts examples/weekly/workflow.yaml";
+    assert!(stowage(&format!("validate -f {files}"), "").success().contains("log-counts is valid; tasks: 4"));
+}
+
+#[test]
+fn a_fault_comes_with_its_line() {
+    stowage("validate -f -", MANIFEST).success();
+    for (right, wrong, fault) in [
+        ("inputs:", "imputs:", ":18: Workflow \"w\": spec.tasks[1].imputs: unknown field"),
+        ("[first]", "[frist]", ":19: Workflow w: spec.tasks[\"second[1]\"].after: there is no task"),
+        ("1..3", "3..1", ":9: Workflow w: spec.lists.i.range"),
+        ("image: busybox", "retries: 1", ":15: Workflow w: spec.tasks[\"first\"].image"),
+        (", path: '{{i}}'", "", ":13: Workflow w: spec.datasets[\"in-1\"].source"),
+        ("  lists:", "  strategy: best\n  lists:", ":8: Workflow w: spec.strategy"),
+        ("[i]", "[i}", "line 17"),
+    ] {
+        stowage("validate -f -", MANIFEST.replace(right, wrong)).assert_refused(fault);
+    }
+}
+
+#[test]
+fn sites_are_checked_when_they_are_given() {
+    let manifest = MANIFEST.replace("us-east", "us-north");
+    stowage("validate -f -", &manifest).success();
+    stowage("validate -f examples/sites -", &manifest).assert_refused("standard input:13: ");
+    stowage("validate -f -", "{apiVersion: v1, kind: Pod}").assert_refused("hold no object");
+}
