@@ -121,6 +121,8 @@ pub(super) enum State {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Link {
     pub seen: Option<Arc<Sighting>>,
+    /// When the newest report came.
+    pub heard_at: Option<f64>,
     /// The batch should exist by now.
     pub due: bool,
     /// The orders have changed since they got their serial.
@@ -279,7 +281,7 @@ impl Batch {
         }
         let newer = sighting.report.sequence > self.report.sequence;
         if newer {
-            self.report = sighting.report.clone();
+            (self.report, self.link.heard_at) = (sighting.report.clone(), Some(now));
             self.read_report(now);
         }
         newer

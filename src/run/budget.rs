@@ -10,8 +10,7 @@ use super::Run;
 use super::batch::{Batch, Item, Life, State, Work};
 use crate::model::Cost;
 
-/// The seconds from spending until an order can stop it. Usage is ten seconds old at worst, and the next report
-/// is as far away.
+/// The seconds until an order that is not given now would act: the next report, and the way to the pod.
 pub const REACTION: f64 = 30.0;
 /// A sum that passes a limit by less than this share does so only by rounding.
 const ROUNDING: f64 = 1e-9;
@@ -96,11 +95,13 @@ impl Run {
                 _ => {}
             }
         }
-        let up = self.open_leases();
+        let (up, unreported) = (self.open_leases(), self.unreported());
         let leases = working.into_iter().map(|slot| {
             let pool = &self.problem.pools[slot.0];
             match up.get(&slot) {
-                Some(&paid) => pool.price(paid + REACTION) - pool.price(paid),
+                Some(&paid) => {
+                    pool.price(paid + unreported.get(&slot).unwrap_or(&0.0) + REACTION) - pool.price(paid)
+                }
                 None => pool.price(pool.startup + pool.idle + REACTION),
             }
         });

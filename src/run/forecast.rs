@@ -83,6 +83,13 @@ impl Run {
         open.filter_map(|tenancy| Some((tenancy.slot, *tenancy.leases.last()?))).collect()
     }
 
+    /// For each instance with running tasks, the seconds since its last report. It is billed for those too.
+    pub(super) fn unreported(&self) -> FxHashMap<Slot, f64> {
+        let busy = self.record.batches.iter().filter(|batch| batch.open().any(|(_, item)| item.is_running()));
+        let ages = busy.filter_map(|batch| Some((batch.placement()?.slot, self.now - batch.link.heard_at?)));
+        ages.sorted_by(|a, b| b.1.total_cmp(&a.1)).collect()
+    }
+
     /// The seconds that a run of a task is expected to take.
     pub(super) fn duration(&self, estimates: &Estimates, placement: &Placement, item: &Item) -> f64 {
         let speed = self.problem.pools[placement.slot.0].speed
@@ -159,7 +166,7 @@ impl Projection<'_> {
 
     /// What the leases will add to the bill.
     fn compute_cost(mut self) -> f64 {
-        let (now, mut cost) = (self.run.now, 0.0);
+        let (now, unreported, mut cost) = (self.run.now, self.run.unreported(), 0.0);
         let by_instance = self.leases.into_values().sorted_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let joined = by_instance.coalesce(|a, b| match a.0 == b.0 && b.1 <= a.2 {
             true => Ok((a.0, a.1, a.2.max(b.2))),
@@ -168,7 +175,9 @@ impl Projection<'_> {
         for (slot, start, end) in joined {
             let pool = &self.run.problem.pools[slot.0];
             cost += match self.up.remove(&slot) {
-                Some(paid) => pool.price(paid + end - now) - pool.price(paid),
+                Some(paid) => {
+                    pool.price(paid + unreported.get(&slot).unwrap_or(&0.0) + end - now) - pool.price(paid)
+                }
                 None => pool.price(end - start + pool.startup + pool.idle),
             };
         }
