@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 /// How much of the end of a task's output is kept.
 pub const LOG_TAIL: usize = 16 << 10;
+/// The longest message either way. A [`Program`] may be as large as its TaskBinding.
+pub const LONGEST_MESSAGE: usize = 4 << 20;
 
 /// In a lane's log, each attempt's output lies between its [`banner`] and [`TASK_ENDED`].
 pub const TASK_BEGINS: &str = "stowage: task ";

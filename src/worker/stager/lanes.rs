@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Event, Events};
 use crate::api::FailureReason;
 use crate::storage::{Error, Tree};
-use crate::worker::lane::{Exit, FromRunner, LOG_TAIL, Program, Tail, ToRunner};
+use crate::worker::lane::{Exit, FromRunner, LONGEST_MESSAGE, Program, Tail, ToRunner};
 use crate::worker::layout::{self, OUT, SOCKET, Scratch};
 use crate::worker::stream::{self, Failure, Frames, Ticket};
 
@@ -49,7 +49,7 @@ pub async fn serve(lane: u32, scratch: Scratch, events: Events) -> io::Result<()
     let (socket, _) = listener.accept().await?;
     fs::remove_file(address)?;
 
-    let mut runner = stream::frames(socket, 2 * LOG_TAIL);
+    let mut runner = stream::frames(socket, LONGEST_MESSAGE);
     let (sender, mut queue) = mpsc::unbounded_channel();
     events.send(Event::LaneUp(lane, sender));
     loop {

@@ -142,3 +142,10 @@ fn a_pod_is_labelled_owned_and_logs_its_tasks() {
     site.kubectl("delete taskbinding b").text();
     assert_eq!(site.pods(), [] as [Value; 0]);
 }
+
+#[test]
+fn a_command_may_be_long() {
+    let site = Site::new("long");
+    let args = vec!["an argument of 25 letters"; 10_000];
+    site.bind("b", [merged(task(0, &[], "test $# = 9999"), json!({"args": args}))], json!({})).succeeds([0]);
+}
