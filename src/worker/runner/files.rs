@@ -22,16 +22,15 @@ pub struct Workspace {
     outputs: Vec<String>,
 }
 
+/// The working directory of tasks that name none. Ask before the first task, as it may be cleared with `/tmp`.
+pub fn default_directory() -> io::Result<PathBuf> {
+    Ok(Some(std::env::current_dir()?).filter(|image| image != Path::new("/")).unwrap_or(WORK.into()))
+}
+
 impl Workspace {
-    pub fn enter(working_dir: Option<&str>, outputs: Vec<String>) -> anyhow::Result<Self> {
+    pub fn enter(wanted: &Path, outputs: Vec<String>) -> anyhow::Result<Self> {
         layout::clear(Path::new(OUT), |_| false).with_context(|| format!("cannot clear {OUT}"))?;
-        let wanted = match working_dir {
-            Some(directory) => directory.into(),
-            None => {
-                Some(std::env::current_dir()?).filter(|image| image != Path::new("/")).unwrap_or(WORK.into())
-            }
-        };
-        let directory = (fs::create_dir_all(&wanted).and_then(|()| wanted.canonicalize()))
+        let directory = (fs::create_dir_all(wanted).and_then(|()| wanted.canonicalize()))
             .with_context(|| format!("cannot use the working directory {wanted:?}"))?;
         let ours = [IN, OUT, WORK, TMP, SHM].iter().any(|root| directory.starts_with(root));
         let found = if ours { None } else { names(&directory).ok() };

@@ -27,6 +27,7 @@ use files::Workspace;
 pub fn run() -> anyhow::Result<()> {
     // Tasks have the runner's user, and must not reach its socket through /proc.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let default_directory = files::default_directory().context("cannot find the working directory")?;
     let socket = connect().context("cannot reach the stager")?;
     let (started, tasks) = mpsc::channel();
     let replies = socket.try_clone()?;
@@ -41,7 +42,7 @@ pub fn run() -> anyhow::Result<()> {
     while let Ok(order) = lane::read(&socket) {
         match order {
             ToRunner::Start { program, outputs } => {
-                let task = start(&program, outputs);
+                let task = start(&program, &default_directory, outputs);
                 group = task.as_ref().ok().map(|task| task.pid);
                 started.send(task).ok().context("the supervisor has stopped")?;
             }
@@ -68,9 +69,10 @@ struct Task {
     workspace: Workspace,
 }
 
-fn start(program: &Program, outputs: Vec<String>) -> anyhow::Result<Task> {
+fn start(program: &Program, default_directory: &Path, outputs: Vec<String>) -> anyhow::Result<Task> {
     let (name, args) = program.argv.split_first().context("the command is empty")?;
-    let workspace = Workspace::enter(program.working_dir.as_deref(), outputs)?;
+    let directory = program.working_dir.as_ref().map_or(default_directory, Path::new);
+    let workspace = Workspace::enter(directory, outputs)?;
     let (output, writer) = io::pipe()?;
     log(lane::banner(&program.task).as_bytes());
     let child = Command::new(name)

@@ -149,3 +149,11 @@ fn a_command_may_be_long() {
     let args = vec!["an argument of 25 letters"; 10_000];
     site.bind("b", [merged(task(0, &[], "test $# = 9999"), json!({"args": args}))], json!({})).succeeds([0]);
 }
+
+#[test]
+fn an_images_working_directory_may_lie_in_tmp() {
+    let site = Site::new("workdir");
+    let image = image("workdir", true, json!({"WorkingDir": "/tmp/work"}));
+    let tasks = (0..2).map(|id| task(id, &[], "test $PWD = /tmp/work; mkdir new"));
+    site.bind("b", tasks, json!({"lanes": {"count": 1, "image": image}})).succeeds(0..2);
+}
