@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, open, openat, readlinkat, statat};
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, open, openat, readlinkat, statat};
 use rustix::io::Errno;
 
 use super::buffer::Buffers;
@@ -22,8 +22,8 @@ use super::{
 
 /// A local file, link or tree that has been listed and found fit to store.
 pub struct Tree {
-    /// The directory that holds it, which the caller trusts.
-    parent: OwnedFd,
+    /// The caller trusts the directories above it. None is held open, since a task may have thousands of outputs.
+    root: PathBuf,
     name: String,
     entries: Vec<Entry>,
 }
@@ -31,18 +31,14 @@ pub struct Tree {
 impl Tree {
     /// Lists what is at `path`, and reads no file. It blocks.
     pub fn scan(path: &Path) -> Result<Self> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str()))
-        else {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else {
             return Err(Error::Unsupported(format!("{} is not a dataset's path", path.display())));
         };
-        let missing = || Error::Missing(format!("{name:?} was not written"));
-        let parent =
-            open(parent, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(|_| missing())?;
-        if statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW).is_err_and(|error| error == Errno::NOENT) {
-            return Err(missing());
+        if statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW).is_err_and(|error| error == Errno::NOENT) {
+            return Err(Error::Missing(format!("{name:?} was not written")));
         }
-        let mut tree = Self { parent, name: name.to_owned(), entries: Vec::new() };
-        tree.entries.push(tree.describe(&tree.parent, name, String::new())?);
+        let mut tree = Self { root: path.to_owned(), name: name.to_owned(), entries: Vec::new() };
+        tree.entries.push(tree.describe(CWD, path, String::new())?);
         let mut next = 0;
         while let Some(entry) = tree.entries.get(next) {
             if matches!(entry.kind, Kind::Directory { .. }) {
@@ -71,7 +67,7 @@ impl Tree {
             };
             if !matches!(name, "." | "..") {
                 let path = if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") };
-                children.push(self.describe(&directory, name, path)?);
+                children.push(self.describe(&directory, Path::new(name), path)?);
                 check_count(self.entries.len() + children.len())?;
             }
         }
@@ -79,17 +75,20 @@ impl Tree {
         Ok(children)
     }
 
-    fn describe(&self, directory: &OwnedFd, name: &str, path: String) -> Result<Entry> {
+    fn describe(&self, directory: impl AsFd, name: &Path, path: String) -> Result<Entry> {
         if path.len() > LONGEST_PATH {
-            return Err(self.refuse(name, &format!("lies at a path of more than {LONGEST_PATH} bytes")));
+            return Err(self.refuse(
+                &name.to_string_lossy(),
+                &format!("lies at a path of more than {LONGEST_PATH} bytes"),
+            ));
         }
         let unreadable = |error: Errno| self.unreadable(&path, error.into());
-        let stat = statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).map_err(unreadable)?;
+        let stat = statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW).map_err(unreadable)?;
         let mode = stat.st_mode & 0o777;
         let kind = match FileType::from_raw_mode(stat.st_mode) {
             FileType::RegularFile => Kind::File { size: stat.st_size as u64, mode },
             FileType::Directory => Kind::Directory { mode },
-            FileType::Symlink => match readlinkat(directory, name, []).map_err(unreadable)?.into_string() {
+            FileType::Symlink => match readlinkat(&directory, name, []).map_err(unreadable)?.into_string() {
                 Ok(target) => Kind::Symlink { target },
                 Err(_) => return Err(self.refuse(&path, "links to a name that is not UTF-8")),
             },
@@ -103,7 +102,7 @@ impl Tree {
     /// Goes down one name at a time, so that a directory that has become a link since the scan is an error.
     fn open(&self, path: &str) -> Result<OwnedFd, Errno> {
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let root = openat(&self.parent, &self.name, flags, Mode::empty())?;
+        let root = open(&self.root, flags, Mode::empty())?;
         path.split_terminator('/')
             .try_fold(root, |directory, name| openat(directory, name, flags, Mode::empty()))
     }

@@ -97,3 +97,14 @@ async fn an_altered_or_missing_chunk_is_lost_and_no_signature_is_told() {
     site.direct.delete(&chunk).await.unwrap();
     assert!(matches!(site.stage(0).await, Err(Error::Lost(text)) if text.contains("missing")));
 }
+
+#[test]
+fn an_output_that_waits_for_its_upload_holds_no_file_open() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("output");
+    crate::files::write(&path.join("file"), b"x", 0o644);
+    let tree = stowage::storage::Tree::scan(&path).unwrap();
+    let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let mut open = descriptors.filter_map(|descriptor| descriptor.path().read_link().ok());
+    assert_eq!((tree.size(), open.find(|open| open.starts_with(directory.path()))), (1, None));
+}
