@@ -47,7 +47,9 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(pod: &Pod) -> Option<Self> {
-        serde_json::from_str(pod.annotations().get(SHAPE)?).ok()
+        let shape: Self = serde_json::from_str(pod.annotations().get(SHAPE)?).ok()?;
+        // Any pod of the cluster can carry the annotation.
+        ((shape.lanes as usize) < pod.spec.as_ref()?.containers.len()).then_some(shape)
     }
 
     pub fn room(&self) -> Room {
@@ -291,6 +293,14 @@ mod tests {
             mounts.filter(|m| m.read_only.is_none()).map(|m| (&m.name, &m.sub_path)).collect();
         assert_eq!(writable.iter().collect::<std::collections::HashSet<_>>().len(), 8);
         assert_eq!(writable.len(), 8);
+    }
+
+    #[test]
+    fn a_pod_that_claims_lanes_it_does_not_have_is_not_ours() {
+        let mut pod = build(Shape { lanes: 1, ..Shape::default() });
+        let claimed = serde_json::to_string(&Shape { lanes: u32::MAX, ..Shape::default() }).unwrap();
+        pod.annotations_mut().insert(SHAPE.into(), claimed);
+        assert_eq!(Shape::of(&pod), None);
     }
 
     #[test]
