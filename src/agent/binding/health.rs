@@ -164,7 +164,7 @@ impl Obstacle {
     pub fn refusal(error: &kube::Error) -> Self {
         let (hope, message) = match error {
             kube::Error::Api(status) if status.code == 422 => (Hope::None, status.message.clone()),
-            kube::Error::Api(status) if status.code != 429 && !status.message.contains("exceeded quota") => {
+            kube::Error::Api(status) if !is_passing(status.code, &status.message) => {
                 (Hope::Some, status.message.clone())
             }
             kube::Error::Api(status) => (Hope::Much, status.message.clone()),
@@ -172,4 +172,9 @@ impl Obstacle {
         };
         Self { hope, message: format!("cannot create a pod: {message}") }
     }
+}
+
+/// Whether a refusal says that the API server is overloaded or restarting, or that the namespace is full.
+fn is_passing(code: u16, message: &str) -> bool {
+    code == 429 || (code >= 500 && !message.contains("webhook")) || message.contains("exceeded quota")
 }

@@ -36,9 +36,8 @@ impl Run {
                     continue;
                 }
             }
-            let live = || self.fleet.pods.values().filter(|pod| !pod.leaving);
-            if next.is_none() && live().count() > 0 && live().all(|pod| pod.up_since.is_some()) {
-                // The pod that could not start is no longer missed.
+            if next.is_none() && self.fleet.pods.values().all(|pod| pod.leaving || pod.up_since.is_some()) {
+                // The pod that could not start is no longer missed, and a later one gets its full time.
                 self.fleet.clear_setback();
             }
             let next = next.filter(|_| self.fleet.next_try.is_none_or(|at| at <= self.now));

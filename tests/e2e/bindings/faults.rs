@@ -75,6 +75,24 @@ fn an_image_that_stays_missing_fails_its_tasks_after_the_bound() {
 }
 
 #[test]
+fn a_pod_that_was_given_up_before_its_task_could_start_shortens_no_later_wait() {
+    let site = Site::of(Tenant::exclusive("ahead"), "baseline");
+    reconfigure_agent("set env", "STOWAGE_START_TIMEOUT=10s");
+    let env = json!([{"name": "S", "valueFrom": {"secretKeyRef": {"name": "late", "key": "k"}}}]);
+    let changes = json!({"lanes": {"env": env}, "orders": {"held": "0"}});
+    let binding = site.bind("b", [task(0, &[], "true")], changes);
+    binding.wait("an obstacle", |report| report.obstacle.is_some());
+    wait_until("the pod to be given up", || site.pods().is_empty());
+    binding.order(json!({"held": ""}));
+    binding.wait("the obstacle again", |report| report.obstacle.is_some());
+    site.kubectl("create secret generic late --from-literal k=v").text();
+    let report = binding.settled();
+    reconfigure_agent("set env", "STOWAGE_START_TIMEOUT-");
+    assert_eq!(done(&report), [0].into(), "{report:#?}");
+    await_sites();
+}
+
+#[test]
 fn a_pod_that_falls_silent_is_replaced() {
     let site = Site::of(Tenant::exclusive("silent"), "baseline");
     reconfigure_agent("set env", "STOWAGE_SILENCE_TIMEOUT=5s");
