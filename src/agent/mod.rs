@@ -28,7 +28,7 @@ pub use reporter::Reporter;
 use crate::service::{self, Health};
 use crate::storage::Transfer;
 
-/// The dataset bytes that the agent holds at once, over all runs.
+/// The dataset bytes that one batch holds at once. All together hold at most a third more.
 pub const MEMORY_BUDGET: usize = 96 << 20;
 /// How many kinds of batch are watched.
 const KINDS: usize = 2;

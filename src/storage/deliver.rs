@@ -11,8 +11,8 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::path::Path;
 use object_store::{Attribute, Attributes, PutMode, PutOptions, PutPayload};
-use tokio::sync::SemaphorePermit;
 
+use super::allowance::Permit;
 use super::manifest::Offsets;
 use super::own::Own;
 use super::transfer::{WIDTH, runs};
@@ -182,7 +182,7 @@ pub(super) struct Window<'a> {
     delivery: &'a Delivery<'a>,
     first: usize,
     chunks: Vec<Bytes>,
-    _room: SemaphorePermit<'a>,
+    _room: Permit<'a>,
 }
 
 impl Window<'_> {

@@ -5,6 +5,7 @@
 //! datasets and task commits exist at a site, and is backed by a journal in the store. Nothing here knows
 //! Kubernetes.
 
+mod allowance;
 mod buffer;
 mod catalog;
 mod codec;

@@ -11,9 +11,9 @@ use http::{Method, StatusCode, header};
 use md5::{Digest, Md5};
 use reqwest::{Client, RequestBuilder, Response};
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
+use super::allowance::{Allowance, Permit};
 use super::buffer::Buffers;
 use super::error::{TRIES, summary};
 use super::manifest::Hash;
@@ -41,34 +41,42 @@ pub trait Links: Sync {
     fn received(&self, _bytes: u64) {}
 }
 
-/// All transfers of a process share one, and with it a bound on memory.
+/// All transfers of a process use one, or shares of one, and so have a common bound on memory.
 pub struct Transfer {
     /// In KiB.
-    budget: Semaphore,
-    whole_budget: u64,
+    budget: Allowance,
     pub(super) buffers: Arc<Buffers>,
-    requests: Semaphore,
-    plain: OnceLock<Client>,
-    tls: OnceLock<Client>,
+    requests: Allowance,
+    plain: Arc<OnceLock<Client>>,
+    tls: Arc<OnceLock<Client>>,
 }
 
 impl Transfer {
-    /// Holds at most `budget` bytes of data at once.
+    /// Holds at most `budget` bytes of data at once, and a third more together with its shares.
     pub fn new(budget: usize) -> Self {
         Self {
-            budget: Semaphore::new(budget >> 10),
-            whole_budget: budget as u64,
+            budget: Allowance::new(budget >> 10),
             buffers: Arc::default(),
-            requests: Semaphore::new(REQUESTS),
-            plain: OnceLock::new(),
-            tls: OnceLock::new(),
+            requests: Allowance::new(REQUESTS),
+            plain: Arc::default(),
+            tls: Arc::default(),
+        }
+    }
+
+    /// For work that may stall, as a copy from a site that is cut off does, and must not stall the rest.
+    pub fn share(&self) -> Self {
+        Self {
+            budget: self.budget.share(),
+            buffers: self.buffers.clone(),
+            requests: self.requests.share(),
+            plain: self.plain.clone(),
+            tls: self.tls.clone(),
         }
     }
 
     /// Waits for room. A holder must not ask for more, nor wait out an outage.
-    pub(super) async fn reserve(&self, bytes: u64) -> Result<SemaphorePermit<'_>> {
-        let share = bytes.max(LEAST_SHARE).min(self.whole_budget) >> 10;
-        self.budget.acquire_many(share as u32).await.map_err(|error| Error::Local(error.to_string()))
+    pub(super) async fn reserve(&self, bytes: u64) -> Result<Permit<'_>> {
+        self.budget.take(bytes.max(LEAST_SHARE) >> 10).await
     }
 
     /// The bytes of these chunks, each verified. The caller has reserved room for them.
@@ -117,7 +125,7 @@ impl Transfer {
         links: &impl Links,
         witnesses: &mut Vec<Hash>,
     ) -> Result<Option<Bytes>> {
-        let _turn = self.requests.acquire().await;
+        let _turn = self.requests.take(1).await?;
         let url = links.link(index).await?;
         let mut request = self.request(Method::GET, &url)?;
         if let Chunk::Range { offset, len, etag, .. } = chunk {

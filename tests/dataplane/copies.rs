@@ -152,3 +152,17 @@ async fn a_bad_origin_is_reported_lost_and_the_copy_ends_once_it_is_mended() {
     assert_eq!(third.read(0).await, noise(20_000));
     assert_eq!(second.catalog.dataset(0).unwrap().upload.batch, BatchId::of("mend"));
 }
+
+#[tokio::test]
+async fn a_copy_from_a_silent_site_does_not_hold_up_other_batches() {
+    let (far, site) = (Site::new().await, Site::new().await);
+    site.produce_file(1, &noise(20_000)).await;
+    far.put("in", noise(2 * LARGE)).await;
+    far.settle("source", Role::Source, far.item(0, "in")).await;
+    far.outside.spoil(Method::GET, "/in?", Fault::Hang, usize::MAX);
+    let _stalled = link(&far, &site, "copy", &[0]);
+    eventually(async || (far.outside.faults() == 2).then_some(())).await.unwrap();
+
+    assert_eq!(site.settle("result", Role::Result, site.item(1, "out")).await.progress, "1/1");
+    assert_eq!(far.outside.faults(), 2, "the result had to wait until the copy's requests were given up");
+}

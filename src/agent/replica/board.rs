@@ -21,7 +21,7 @@ pub struct Board {
     batch: Batch<DatasetReplica>,
     /// As it was when the driver started. Only its orders can have changed.
     object: Arc<DatasetReplica>,
-    transfer: Arc<Transfer>,
+    transfer: Transfer,
     turns: Semaphore,
     state: Mutex<State>,
 }
@@ -38,7 +38,7 @@ struct State {
 
 impl Board {
     /// Takes up where the journal left off.
-    pub fn new(batch: Batch<DatasetReplica>, transfer: Arc<Transfer>) -> Arc<Self> {
+    pub fn new(batch: Batch<DatasetReplica>, transfer: Transfer) -> Arc<Self> {
         let object = batch.object.borrow().clone();
         let board =
             Self { batch, object, transfer, turns: Semaphore::new(PARALLEL_ITEMS), state: Mutex::default() };

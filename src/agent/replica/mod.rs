@@ -29,7 +29,7 @@ impl Driver for Replicas {
     type Object = DatasetReplica;
 
     async fn run(&self, batch: Batch<DatasetReplica>) -> anyhow::Result<()> {
-        let board = Board::new(batch, self.transfer.clone());
+        let board = Board::new(batch, self.transfer.share());
         match board.object().spec.role {
             Role::Source => work_through(&board, list_source).await,
             Role::Offer => offer::run(&board).await,
