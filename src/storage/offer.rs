@@ -179,14 +179,14 @@ async fn sign(site: Site<'_>, at: Location) -> Result<String> {
 }
 
 async fn sign_chunks(site: Site<'_>, manifest: &Manifest, which: Range<usize>) -> Result<Vec<String>> {
-    let mut links = Vec::with_capacity(which.len());
-    for index in which {
-        links.push(match manifest.chunks[index] {
-            Chunk::Inline(_) => String::new(),
-            _ => sign(site, manifest.locate(index)?).await?,
-        });
-    }
-    Ok(links)
+    let link = |index: usize| async move {
+        match manifest.chunks[index] {
+            Chunk::Inline(_) => Ok(String::new()),
+            _ => sign(site, manifest.locate(index)?).await,
+        }
+    };
+    // With workload identity, GCS takes a request for each signature.
+    stream::iter(which).map(link).buffered(WIDTH).try_collect().await
 }
 
 /// Follows another site's offer, and reads each page once.
