@@ -42,6 +42,8 @@ pub enum ToRunner {
     Start { program: Program, outputs: Vec<String> },
     /// Ends the task, if one runs.
     Kill,
+    /// Answered by [`FromRunner::Inspected`]. No task may be running.
+    Inspect,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,6 +52,8 @@ pub enum FromRunner {
     Output(bytes::Bytes),
     /// The task's processes are gone, and its outputs can be taken.
     Ended(Exit),
+    /// Whether the last task may have changed files that are not cleared between tasks.
+    Inspected { soiled: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

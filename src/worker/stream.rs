@@ -21,7 +21,7 @@ use crate::api::{FailureReason, Id};
 use crate::storage::{self, Manifest};
 
 /// Grows with any change to the messages. An agent replaces the pods of another version.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const PORT: u16 = 7443;
 /// The name in the agent's certificate. Stagers trust that certificate alone.
 pub const SERVER_NAME: &str = "agent.stowage.invalid";
@@ -74,6 +74,8 @@ pub struct Job {
     pub rank: u32,
     pub program: Program,
     pub timeout: Option<Duration>,
+    /// If it fails, its task may run again in this pod.
+    pub retried: bool,
     pub inputs: Vec<File>,
     pub outputs: Vec<File>,
 }

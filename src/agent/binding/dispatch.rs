@@ -118,6 +118,7 @@ impl Run {
                 working_dir: spec.working_dir.clone(),
             },
             timeout: spec.timeout.map(Into::into),
+            retried: attempt.number <= spec.retries && !self.schedule.tasks[task].is_solo(),
             inputs: spec.inputs.iter().map(file).collect(),
             outputs: spec.outputs.iter().map(file).collect(),
             attempt,

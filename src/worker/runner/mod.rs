@@ -5,6 +5,7 @@
 
 mod files;
 mod oom;
+mod traces;
 
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -13,7 +14,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use rustix::io::Errno;
@@ -38,15 +39,22 @@ pub fn run() -> anyhow::Result<()> {
         }
     });
 
-    let mut group = None;
+    let (mut group, mut began) = (None, SystemTime::now());
     while let Ok(order) = lane::read(&socket) {
         match order {
             ToRunner::Start { program, outputs } => {
+                began = SystemTime::now();
                 let task = start(&program, &default_directory, outputs);
                 group = task.as_ref().ok().map(|task| task.pid);
                 started.send(task).ok().context("the supervisor has stopped")?;
             }
             ToRunner::Kill => group.into_iter().for_each(kill_all),
+            ToRunner::Inspect => {
+                lane::write(
+                    &socket,
+                    &FromRunner::Inspected { soiled: traces::any_since(Path::new("/"), began) },
+                )?;
+            }
         }
     }
     Ok(())

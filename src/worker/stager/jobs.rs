@@ -202,6 +202,7 @@ impl Jobs {
             ticket,
             program: held.job.program.clone(),
             timeout: held.job.timeout,
+            retried: held.job.retried,
             inputs: held.job.inputs.iter().map(|input| (input.name.clone(), place(input.dataset))).collect(),
             outputs: held.outputs.clone(),
             dropped: held.dropped.clone(),

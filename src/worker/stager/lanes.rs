@@ -24,6 +24,7 @@ pub struct Work {
     pub ticket: Ticket,
     pub program: Program,
     pub timeout: Option<Duration>,
+    pub retried: bool,
     pub inputs: Vec<(String, PathBuf)>,
     pub outputs: Vec<(String, PathBuf)>,
     pub dropped: CancellationToken,
@@ -41,7 +42,7 @@ pub enum Outcome {
     },
 }
 
-/// Waits for a lane's runner, and then serves it until it dies.
+/// Waits for a lane's runner, and then serves it until it dies or is unfit for a retry.
 pub async fn serve(lane: u32, scratch: Scratch, events: Events) -> io::Result<()> {
     let address = scratch.inputs(lane).join(SOCKET);
     let listener = UnixListener::bind(&address)?;
@@ -57,9 +58,15 @@ pub async fn serve(lane: u32, scratch: Scratch, events: Events) -> io::Result<()
             Some(work) = queue.recv() => work,
             _ = runner.next() => break,
         };
-        let ticket = work.ticket;
+        let (ticket, retried) = (work.ticket, work.retried);
         let outcome = run(work, &mut runner, lane, &scratch).await;
-        if matches!(outcome, Outcome::LaneDied { .. }) {
+        let spent = match outcome {
+            Outcome::Succeeded { .. } => false,
+            Outcome::Failed(_) => retried && is_soiled(&mut runner).await.unwrap_or(true),
+            Outcome::LaneDied { .. } => true,
+        };
+        // The agent sends no more to a pod that has lost a lane, so the retry gets a fresh one.
+        if spent {
             events.send(Event::LaneDown(lane));
             events.send(Event::Ran { lane, ticket, outcome });
             return Ok(());
@@ -129,9 +136,10 @@ async fn converse(
     let mut killed = false;
     let exit = loop {
         tokio::select! {
-            frame = runner.next() => match stream::decode(&frame.ok_or(ErrorKind::UnexpectedEof)??)? {
+            message = hear(runner) => match message? {
                 FromRunner::Output(bytes) => tail.push(&bytes),
                 FromRunner::Ended(exit) => break exit,
+                FromRunner::Inspected { .. } => return Err(ErrorKind::InvalidData.into()),
             },
             _ = &mut stop, if !killed => {
                 killed = true;
@@ -147,6 +155,17 @@ async fn converse(
         (Exit::NotStarted(why), _) => Err(Failure::new(FailureReason::CannotStart, why)),
         (Exit::Unreadable(why), _) => Err(bad_output(FailureReason::BadOutput, why)),
     })
+}
+
+/// Whether a retry would find something of the attempt that has just ended.
+async fn is_soiled(runner: &mut Frames<UnixStream>) -> io::Result<bool> {
+    runner.send(stream::encode(&ToRunner::Inspect)?).await?;
+    Ok(!matches!(hear(runner).await?, FromRunner::Inspected { soiled: false }))
+}
+
+/// Safe to cancel.
+async fn hear(runner: &mut Frames<UnixStream>) -> io::Result<FromRunner> {
+    stream::decode(&runner.next().await.ok_or(ErrorKind::UnexpectedEof)??)
 }
 
 async fn blocking<T: Send + 'static>(

@@ -47,6 +47,19 @@ fn a_retry_starts_with_nothing_from_the_last_attempt() {
 }
 
 #[test]
+fn a_retry_finds_nothing_that_the_last_attempt_left_elsewhere_in_its_container() {
+    let site = Site::new("soiled");
+    let litter =
+        |id, end| merged(producer(id, &[], &format!("mkdir /etc/{id}; {end}")), json!({"retries": 1}));
+    let tasks = [
+        litter(0, "test $STOWAGE_ATTEMPT = 2; touch /stowage/out/o"),
+        litter(1, "test $STOWAGE_ATTEMPT = 1 || touch /stowage/out/o"),
+    ];
+    let report = site.bind("b", tasks, json!({"lanes": {"count": 1}})).succeeds(0..2);
+    assert_eq!(retries(&report), [("Error", 1), ("MissingOutput", 1)]);
+}
+
+#[test]
 fn a_task_that_runs_out_of_memory_is_retried_with_more() {
     let site = Site::new("memory");
     let hungry = |id, retries| {

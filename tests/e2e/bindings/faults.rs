@@ -40,10 +40,11 @@ fn a_deleted_pod_repeats_only_what_had_not_committed_and_uses_no_retry() {
 #[test]
 fn tasks_and_their_counts_outlive_the_agent() {
     let site = Site::of(Tenant::exclusive("restart"), "baseline");
-    let once = |id| format!("mkdir /bin/ran-{id}; touch /stowage/out/o");
+    // Each pause keeps a change to the container from being put down to the next task, which would cost a pod.
+    let once = |id| format!("mkdir /bin/ran-{id}; touch /stowage/out/o; sleep 0.1");
     let tasks = [
         merged(task(0, &[], "exit 1"), json!({"retries": 4})),
-        producer(1, &[], &format!("sleep 1; {}; {GATE}", once(1))),
+        producer(1, &[], &format!("sleep 1; {}; {GATE}; sleep 0.1", once(1))),
         producer(2, &[1], &once(2)),
         producer(3, &[2], &once(3)),
     ];
