@@ -59,6 +59,22 @@ pub async fn serve(
     Ok(axum::serve(listener, routes).await?)
 }
 
+/// Gives freed memory back to the system every few seconds, for as long as the process lives. Left alone, glibc
+/// keeps all that lies below the last block in use.
+pub fn trim_memory() {
+    #[cfg(target_env = "gnu")]
+    std::thread::spawn(|| {
+        #[expect(unsafe_code, reason = "no safe interface exists, and the call has no preconditions")]
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        loop {
+            std::thread::sleep(std::time::Duration::from_secs(5));
+            malloc_trim(0);
+        }
+    });
+}
+
 /// Ends on SIGTERM or SIGINT.
 pub async fn terminated() -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -11,6 +11,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         service::init_logging();
+        service::trim_memory();
         tokio::runtime::Runtime::new()?.block_on(agent::run(self.settings))
     }
 }
