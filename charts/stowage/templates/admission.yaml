@@ -32,7 +32,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, secrets, configmaps]
+        resources: [pods, pods/resize, secrets, configmaps]
   matchConditions:
     - {name: stowage-accounts, expression: {{ quote $ours }}}
   variables:

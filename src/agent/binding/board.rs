@@ -44,7 +44,7 @@ struct Seat {
 
 impl Seat {
     fn claim(&self) -> Claim {
-        let busy = || self.pods.values().fold(Room::default(), |sum, pod| sum + pod.shape.room());
+        let busy = || self.pods.values().fold(Room::default(), |sum, pod| sum + pod.room());
         self.run.as_ref().map_or_else(|| Claim { busy: busy(), ..Claim::default() }, |(_, claim)| *claim)
     }
 

@@ -46,6 +46,8 @@ pub struct Pod {
     pub idle_since: Option<Instant>,
     /// It gets no more tasks.
     pub closing: bool,
+    /// The lanes that were asked to give their room back.
+    pub shed: HashSet<u32>,
     /// It is fenced, and being deleted.
     pub leaving: bool,
     /// How many [`ToStager::Sync`] it has yet to answer.
@@ -71,6 +73,7 @@ impl Pod {
             running_since: None,
             idle_since: None,
             closing: false,
+            shed: HashSet::new(),
             leaving: false,
             unconfirmed: 0,
             datasets: HashMap::new(),

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 
 use super::pod::{self, Shape};
+use super::room::Room;
 
 /// How long an obstacle is waited out.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,9 +80,16 @@ pub struct Health {
     /// It is the one that runs before an unwrapped task.
     pub staging_inputs: bool,
     pub lanes: Vec<Container>,
+    /// How many lanes have given their room back, on the word of the kubelet.
+    pub shed: u32,
 }
 
 impl Health {
+    /// What the pod holds of its instance.
+    pub fn room(&self) -> Room {
+        self.shape.lane.times(self.shape.lanes - self.shed)
+    }
+
     /// Whether the pod has been able to run a task, and has not ended.
     pub fn is_up(&self) -> bool {
         let started = |lane: &Container| match lane {
@@ -95,8 +103,9 @@ impl Health {
         let shape = Shape::of(pod)?;
         let status = pod.status.clone().unwrap_or_default();
         let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-        let named =
-            |name: &str| containers().find(|status| status.name == name).map(state).unwrap_or_default();
+        let find = |name: &str| containers().find(|status| status.name == name);
+        let named = |name: &str| find(name).map(state).unwrap_or_default();
+        let is_shed = |lane: &u32| find(&pod::lane_name(*lane)).is_some_and(requests_nothing);
         let condition = |kind: &str, value: &str| {
             let mut conditions = status.conditions.iter().flatten();
             let found = conditions.find(|condition| condition.type_ == kind && condition.status == value)?;
@@ -127,6 +136,7 @@ impl Health {
             staging: inputs == Container::Running || stager == Container::Running,
             staging_inputs: inputs == Container::Running,
             lanes: (0..shape.lanes).map(|lane| named(&pod::lane_name(lane))).collect(),
+            shed: (0..shape.lanes).filter(is_shed).count() as u32,
         })
     }
 }
@@ -143,6 +153,13 @@ fn state(status: &ContainerStatus) -> Container {
         message: ended.message.unwrap_or_default(),
         milliseconds: times.map_or(0, |(start, end)| end.0.as_millisecond() - start.0.as_millisecond()),
     })
+}
+
+fn requests_nothing(status: &ContainerStatus) -> bool {
+    let requests = status.resources.as_ref().and_then(|resources| resources.requests.as_ref());
+    let is_zero =
+        |name| requests.and_then(|requests| requests.get(name)).is_some_and(|amount| amount.0 == "0");
+    is_zero("cpu") && is_zero("memory")
 }
 
 fn obstacle(status: &ContainerStatus) -> Option<Obstacle> {

@@ -51,10 +51,6 @@ impl Shape {
         // Any pod of the cluster can carry the annotation.
         ((shape.lanes as usize) < pod.spec.as_ref()?.containers.len()).then_some(shape)
     }
-
-    pub fn room(&self) -> Room {
-        self.lane.times(self.lanes)
-    }
 }
 
 /// The stager's image, and how it finds its agent.
@@ -84,6 +80,12 @@ pub fn name(binding: &TaskBinding, number: u32) -> String {
 
 pub fn lane_name(lane: u32) -> String {
     format!("lane-{lane}")
+}
+
+/// The resize after which these lanes request nothing.
+pub fn shed(lanes: &[u32]) -> Value {
+    let lane = |&lane: &u32| json!({"name": lane_name(lane), "resources": {"requests": {"cpu": "0", "memory": "0"}}});
+    json!({"spec": {"containers": Vec::from_iter(lanes.iter().map(lane))}})
 }
 
 /// The variables that a task gets beside those of its lane.

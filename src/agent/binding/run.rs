@@ -32,7 +32,7 @@ const SPAN_REFRESH: Duration = Duration::from_secs(10);
 pub enum Event {
     Pod(Arc<Health>),
     PodGone(Arc<Health>),
-    /// Another binding of the instance has changed its claim.
+    /// Room on the instance may have changed hands.
     Room,
     Connected {
         connection: u64,

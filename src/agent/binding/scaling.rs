@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::PostParams;
+use kube::api::{Patch, PatchParams, PostParams};
 use tokio::time::{sleep, timeout};
 
 use super::dispatch::Load;
@@ -44,7 +44,7 @@ impl Run {
             let mut claim = Claim { want: next.map(|(want, _)| want), ..Claim::default() };
             for (number, pod) in &self.fleet.pods {
                 let part = if self.is_idle(pod, &loads[number]) { &mut claim.idle } else { &mut claim.busy };
-                *part = *part + pod.shape.room();
+                *part = *part + pod.health.room();
             }
             let verdict = self.site.board.claim(&self.uid, capacity, claim);
             match next {
@@ -83,16 +83,49 @@ impl Run {
             }
             return self.remove(number, now_ms());
         }
-        // A pod keeps its room until its last task ends, so one that is mostly idle makes way for a smaller one.
+        if verdict.crowded && pod.closing {
+            return self.shed(number);
+        }
+        // A pod that is mostly idle makes way: it takes no more tasks, and then sheds its idle lanes.
         let sparse = pod.lanes() == pod.shape.lanes && (1..=pod.shape.lanes / 2).contains(&load.lanes());
         if verdict.crowded && sparse && runtime.is_some_and(|runtime| runtime >= LONG) {
             return self.close(number);
         }
-        let share = pod.shape.room().cpu.max(1) as f64 / verdict.cpu_held.max(1) as f64;
+        let share = pod.health.room().cpu.max(1) as f64 / verdict.cpu_held.max(1) as f64;
         let disk = instance.disk.map(|disk| (disk.value() * share.min(1.0)) as u64);
         if let Some(bytes) = disk.filter(|_| std::mem::replace(&mut pod.disk, disk) != disk) {
             pod.say(ToStager::Disk(bytes));
         }
+    }
+
+    /// Gives back the room of a closing pod's idle lanes. A cluster that cannot resize pods refuses, and the pod
+    /// then keeps its room until its last task ends.
+    fn shed(&mut self, number: PodNumber) {
+        let mut busy = HashSet::new();
+        for attempt in self.schedule.attempts.values().filter(|attempt| attempt.pod == number) {
+            match attempt.phase {
+                // It may yet start, in any lane.
+                Phase::Queued | Phase::Recalled => return,
+                Phase::Running { lane } => _ = busy.insert(lane),
+                _ => {}
+            }
+        }
+        let Some(pod) = self.fleet.pods.get_mut(&number).filter(|_| !busy.is_empty()) else { return };
+        let fresh = |lane: &u32| !busy.contains(lane) && pod.shed.insert(*lane);
+        let lanes: Vec<_> = (0..pod.health.shape.lanes).filter(fresh).collect();
+        if lanes.is_empty() {
+            return;
+        }
+        let (api, name, patch) =
+            (self.api.clone(), pod.health.name.clone(), Patch::Strategic(pod::shed(&lanes)));
+        self.errand(async move {
+            if let Ok(Err(error)) =
+                timeout(API_TIMEOUT, api.patch_resize(&name, &PatchParams::default(), &patch)).await
+            {
+                tracing::info!(pod = name, %error, "cannot give back the room of idle lanes");
+            }
+            Event::Room
+        });
     }
 
     /// A task that has run for some time may be expected to run as long again.

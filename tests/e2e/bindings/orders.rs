@@ -72,3 +72,14 @@ fn long_tasks_get_more_lanes_up_to_the_ceiling() {
     binding.order(json!({"revoked": "0-7"}));
     binding.succeeds([]);
 }
+
+#[test]
+fn idle_lanes_beside_a_long_task_give_their_room_to_another_binding() {
+    let site = Site::new("shed");
+    let instance = json!({"instance": {"cpu": "2"}});
+    let long = site.bind("a", [task(0, &[], "sleep 999"), task(1, &[], "true")], instance.clone());
+    long.wait("one task of two", |report| report.done.len() == 1 && report.running.contains(&0));
+    site.bind("b", [task(2, &[], "true")], instance).succeeds([2]);
+    let report = long.report();
+    assert!(report.running.contains(&0) && report.retries.is_empty(), "{report:#?}");
+}
