@@ -160,7 +160,9 @@ spec:
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                          description: >-
+                            Takes the value from a Secret or a ConfigMap in the Workflow's namespace, or
+                            from an input.
                           nullable: true
                           properties:
                             configMapKeyRef:
@@ -177,6 +179,10 @@ spec:
                               - key
                               - name
                               type: object
+                            dataset:
+                              description: "One of the task's inputs: a file of up to 64 KiB, less one final newline."
+                              nullable: true
+                              type: string
                             secretKeyRef:
                               description: A key of a Secret.
                               nullable: true
@@ -426,6 +432,11 @@ spec:
                         - name
                         type: object
                       type: array
+                    paths:
+                      additionalProperties:
+                        type: string
+                      description: Where inputs are also linked, and where outputs are copied from, by their names.
+                      type: object
                     rank:
                       description: >-
                         Its place in the plan. Of an instance's tasks that could start, the lowest goes
@@ -452,6 +463,11 @@ spec:
                       nullable: true
                       pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
                       type: string
+                    values:
+                      additionalProperties:
+                        type: string
+                      description: Variables that hold the content of an input, each with that input's name.
+                      type: object
                     workingDir:
                       description: The working directory.
                       nullable: true

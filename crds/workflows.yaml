@@ -162,7 +162,9 @@ spec:
                           nullable: true
                           type: string
                         valueFrom:
-                          description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                          description: >-
+                            Takes the value from a Secret or a ConfigMap in the Workflow's namespace, or
+                            from an input.
                           nullable: true
                           properties:
                             configMapKeyRef:
@@ -179,6 +181,10 @@ spec:
                               - key
                               - name
                               type: object
+                            dataset:
+                              description: "One of the task's inputs: a file of up to 64 KiB, less one final newline."
+                              nullable: true
+                              type: string
                             secretKeyRef:
                               description: A key of a Secret.
                               nullable: true
@@ -420,7 +426,9 @@ spec:
                             nullable: true
                             type: string
                           valueFrom:
-                            description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                            description: >-
+                              Takes the value from a Secret or a ConfigMap in the Workflow's namespace, or
+                              from an input.
                             nullable: true
                             properties:
                               configMapKeyRef:
@@ -437,6 +445,10 @@ spec:
                                 - key
                                 - name
                                 type: object
+                              dataset:
+                                description: "One of the task's inputs: a file of up to 64 KiB, less one final newline."
+                                nullable: true
+                                type: string
                               secretKeyRef:
                                 description: A key of a Secret.
                                 nullable: true
@@ -502,6 +514,11 @@ spec:
                       items:
                         type: string
                       type: array
+                    paths:
+                      additionalProperties:
+                        type: string
+                      description: "Paths of the task's own choosing, by dataset: an input is linked there, and an output is copied from there."
+                      type: object
                     resources:
                       description: The CPU and memory that the task needs.
                       properties:
@@ -635,7 +652,9 @@ spec:
                             nullable: true
                             type: string
                           valueFrom:
-                            description: Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+                            description: >-
+                              Takes the value from a Secret or a ConfigMap in the Workflow's namespace, or
+                              from an input.
                             nullable: true
                             properties:
                               configMapKeyRef:
@@ -652,6 +671,10 @@ spec:
                                 - key
                                 - name
                                 type: object
+                              dataset:
+                                description: "One of the task's inputs: a file of up to 64 KiB, less one final newline."
+                                nullable: true
+                                type: string
                               secretKeyRef:
                                 description: A key of a Secret.
                                 nullable: true
@@ -717,6 +740,11 @@ spec:
                       items:
                         type: string
                       type: array
+                    paths:
+                      additionalProperties:
+                        type: string
+                      description: "Paths of the task's own choosing, by dataset: an input is linked there, and an output is copied from there."
+                      type: object
                     resources:
                       description: The CPU and memory that the task needs.
                       properties:

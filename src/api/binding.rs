@@ -117,6 +117,12 @@ pub struct BoundTask {
     /// What is taken from `/stowage/out`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Mount>,
+    /// Where inputs are also linked, and where outputs are copied from, by their names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paths: BTreeMap<String, String>,
+    /// Variables that hold the content of an input, each with that input's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values: BTreeMap<String, String>,
     /// Tasks at this site that must commit first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<Id>,

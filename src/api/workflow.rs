@@ -215,6 +215,9 @@ pub struct Task {
     /// The datasets that the task writes to `/stowage/out/<name>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<String>,
+    /// Paths of the task's own choosing, by dataset: an input is linked there, and an output is copied from there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paths: BTreeMap<String, String>,
     /// Tasks that must end first, though they pass no data to this one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
@@ -261,6 +264,21 @@ pub struct Task {
     pub timeout: Option<Duration>,
 }
 
+impl Task {
+    /// Whether each attempt needs a container of its own. Between tasks, a shared one is cleared only in part.
+    pub fn is_isolated(&self) -> bool {
+        let is_cleared = |path: &String| path.starts_with("/tmp/") || path.starts_with("/stowage/work/");
+        self.isolate == Some(true) || self.command.is_empty() || !self.paths.values().all(is_cleared)
+    }
+
+    /// The variables that hold the content of an input, each with that input.
+    pub fn values(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.env
+            .iter()
+            .filter_map(|variable| Some((&variable.name, variable.value_from.as_ref()?.dataset.as_ref()?)))
+    }
+}
+
 #[derive(Copy, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Resources {
@@ -292,7 +310,7 @@ pub struct EnvVar {
     /// Its value. `$(NAME)` is not expanded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
-    /// Takes the value from a Secret or a ConfigMap in the Workflow's namespace.
+    /// Takes the value from a Secret or a ConfigMap in the Workflow's namespace, or from an input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_from: Option<EnvSource>,
 }
@@ -306,6 +324,17 @@ pub struct EnvSource {
     /// A key of a ConfigMap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map_key_ref: Option<KeyRef>,
+    /// One of the task's inputs: a file of up to 64 KiB, less one final newline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<String>,
+}
+
+impl EnvSource {
+    /// Every name and key in it.
+    pub fn names_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let keys = self.secret_key_ref.iter_mut().chain(&mut self.config_map_key_ref);
+        keys.flat_map(|key| [&mut key.name, &mut key.key]).chain(&mut self.dataset)
+    }
 }
 
 #[derive(Eq, PartialOrd, Ord, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

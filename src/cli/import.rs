@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::emit::Emit;
 use crate::formats::{import, text};
 
-/// Print a Workflow made from a WfFormat trace or a Pegasus DAX.
+/// Print a Workflow made from an Argo Workflow, a WfFormat trace or a Pegasus DAX.
 #[derive(clap::Args)]
 pub struct Args {
     /// The file, or - for standard input. Its content tells its format.

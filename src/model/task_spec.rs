@@ -1,5 +1,8 @@
 //! Checks of the fields of one task that involve no other task or dataset.
 
+use std::collections::HashSet;
+use std::path::{Component, Path};
+
 use itertools::Itertools;
 
 use super::Invalid;
@@ -51,10 +54,55 @@ pub(super) fn check(subject: &Subject, task: &api::Task) -> Result<(), Invalid> 
     if let Some(name) = task.env.iter().map(|variable| &variable.name).duplicates().next() {
         return invalid("env", format!("{name:?} appears twice"));
     }
+    if let Some((field, cause)) = exchange_fault(task) {
+        return invalid(field, cause);
+    }
     task.env.iter().try_for_each(|variable| match variable_fault(variable) {
         Some(cause) => invalid(&format!("env[{:?}]", variable.name), cause.into()),
         None => Ok(()),
     })
+}
+
+/// Checks the datasets that a task takes at its own paths, or as values.
+fn exchange_fault(task: &api::Task) -> Option<(&'static str, String)> {
+    if task.paths.is_empty() && task.values().next().is_none() {
+        return None;
+    }
+    if task.command.is_empty() {
+        return Some((
+            "command",
+            "a task with paths or valueFrom.dataset needs a command or a script".into(),
+        ));
+    }
+    let (inputs, outputs): (HashSet<_>, HashSet<_>) =
+        (task.inputs.iter().collect(), task.outputs.iter().collect());
+    if let Some((name, input)) = task.values().find(|(_, input)| !inputs.contains(input)) {
+        return Some((
+            "env",
+            format!("{name} is taken from {input:?}, which is not among the task's inputs"),
+        ));
+    }
+    for (name, text) in &task.paths {
+        let path = Path::new(text);
+        if !inputs.contains(name) && !outputs.contains(name) {
+            return Some(("paths", format!("{name:?} is not among the task's inputs and outputs")));
+        }
+        let is_plain = path.is_absolute()
+            && !text.contains('\0')
+            && path.components().all(|part| part != Component::ParentDir);
+        let is_taken = (path.starts_with("/stowage") && !path.starts_with("/stowage/work"))
+            || ["/", "/tmp", "/stowage/work"].iter().any(|root| path == Path::new(root));
+        if !is_plain || is_taken {
+            let rule = "must be absolute and without .., and not /, /tmp itself or Stowage's own";
+            return Some(("paths", format!("{text:?} {rule}")));
+        }
+    }
+    // Sorted, a path comes just before those within it.
+    let sorted = task.paths.iter().map(|(name, path)| (Path::new(path), inputs.contains(name))).sorted();
+    let mut pairs = sorted.tuple_windows();
+    let ((outer, _), (inner, _)) =
+        pairs.find(|(outer, inner)| inner.0.starts_with(outer.0) && (outer.1 || inner.1))?;
+    Some(("paths", format!("{inner:?} overlaps {outer:?}, and an input is read-only")))
 }
 
 fn variable_fault(variable: &EnvVar) -> Option<&'static str> {
@@ -65,11 +113,12 @@ fn variable_fault(variable: &EnvVar) -> Option<&'static str> {
         return Some("a NUL character cannot be passed to a program");
     }
     let from = variable.value_from.as_ref()?;
-    match (&variable.value, &from.secret_key_ref, &from.config_map_key_ref) {
+    match (&variable.value, &from.secret_key_ref, &from.config_map_key_ref, &from.dataset) {
         (Some(_), ..) => Some("set value or valueFrom, not both"),
-        (_, Some(key), None) | (_, None, Some(key)) => {
+        (_, Some(key), None, None) | (_, None, Some(key), None) => {
             (key.name.is_empty() || key.key.is_empty()).then_some("valueFrom needs a name and a key")
         }
-        _ => Some("valueFrom needs exactly one of secretKeyRef and configMapKeyRef"),
+        (_, None, None, Some(_)) => None,
+        _ => Some("valueFrom needs exactly one of secretKeyRef, configMapKeyRef and dataset"),
     }
 }

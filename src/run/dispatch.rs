@@ -221,7 +221,7 @@ fn shape<'a>(spec: &'a api::Task, task: &model::Task) -> Shape<'a> {
         ),
         references: references.collect(),
         pull_secrets: spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect(),
-        isolate: spec.isolate == Some(true) || spec.command.is_empty(),
+        isolate: spec.is_isolated(),
     }
 }
 
@@ -282,7 +282,8 @@ fn weight(task: &api::Task) -> usize {
     let values =
         task.env.iter().flat_map(|variable| [Some(&variable.name), variable.value.as_ref()]).flatten();
     let words = [&task.command, &task.args, &task.inputs, &task.outputs, &task.after].into_iter().flatten();
-    words.chain(values).chain([&task.name]).map(|word| word.len() + word.len() / 4 + 24).sum()
+    let pairs = task.paths.iter().chain(task.values()).flat_map(|(key, value)| [key, value]);
+    words.chain(values).chain(pairs).chain([&task.name]).map(|word| word.len() + word.len() / 4 + 24).sum()
 }
 
 /// Cuts a list into pieces that each fit a batch.

@@ -54,7 +54,7 @@ impl SecretOrigin {
 /// A task's variables that come from elsewhere: the name, the key, and whether that is a Secret's.
 pub(super) fn references(task: &api::Task) -> impl Iterator<Item = (&str, &KeyRef, bool)> {
     task.env.iter().filter_map(|variable| {
-        let EnvSource { secret_key_ref, config_map_key_ref } = variable.value_from.as_ref()?;
+        let EnvSource { secret_key_ref, config_map_key_ref, .. } = variable.value_from.as_ref()?;
         Some((
             &*variable.name,
             secret_key_ref.as_ref().or(config_map_key_ref.as_ref())?,
@@ -180,7 +180,7 @@ impl Run {
         let (task, mut copies) = (&self.record.spec.tasks[first], self.secrets_of(index).into_iter());
         let env = references(task).zip(copies.by_ref()).map(|((name, key, _), copy)| {
             let secret_key_ref = Some(KeyRef { name: copy.name, key: key.key.clone() });
-            let value_from = Some(EnvSource { secret_key_ref, config_map_key_ref: None });
+            let value_from = Some(EnvSource { secret_key_ref, ..EnvSource::default() });
             EnvVar { name: name.to_owned(), value: None, value_from }
         });
         let requests = ResourceAmounts {
@@ -193,7 +193,7 @@ impl Run {
             resources: Resources { requests, limits: task.resources.limits },
             env: env.collect(),
             image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),
-            isolate: task.isolate == Some(true) || task.command.is_empty(),
+            isolate: task.is_isolated(),
         }
     }
 
@@ -227,6 +227,8 @@ impl Run {
             working_dir: spec.working_dir.clone(),
             inputs: mounts(&task.inputs),
             outputs: mounts(&task.outputs),
+            paths: spec.paths.clone(),
+            values: spec.values().map(|(name, input)| (name.clone(), input.clone())).collect(),
             after: after.map(|&other| self.record.task_id(other)).collect(),
             retries: spec.retries.unwrap_or_default(),
             timeout: spec.timeout,

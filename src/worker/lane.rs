@@ -34,6 +34,10 @@ pub struct Program {
     /// Added to the container's environment.
     pub env: BTreeMap<String, String>,
     pub working_dir: Option<String>,
+    /// Where inputs are also linked, and where outputs are copied from, by their names.
+    pub paths: BTreeMap<String, String>,
+    /// Variables that hold the content of an input, each with that input's name.
+    pub values: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The commands that need no cluster, through the real binary.
 
+mod argo;
 mod authoring;
 mod compare;
 mod examples;

@@ -53,3 +53,21 @@ fn sites_are_checked_when_they_are_given() {
     stowage("validate -f examples/sites -", &manifest).assert_refused("standard input:13: ");
     stowage("validate -f -", "{apiVersion: v1, kind: Pod}").assert_refused("hold no object");
 }
+
+#[test]
+fn paths_and_values_must_be_of_the_tasks_own_datasets() {
+    for (fields, fault) in [
+        ("paths: {'in-{{i}}': /tmp/in}", "needs a command or a script"),
+        ("script: x, paths: {other: /tmp/in}", "\"other\" is not among"),
+        ("script: x, paths: {'in-{{i}}': /tmp/../etc}", "must be absolute"),
+        (
+            "script: x, outputs: ['o{{i}}'], paths: {'in-{{i}}': /a, 'o{{i}}': /a/b}",
+            "\"/a/b\" overlaps \"/a\"",
+        ),
+        ("script: x, env: [{name: V, valueFrom: {dataset: other}}]", "not among the task's inputs"),
+    ] {
+        let task =
+            format!("{MANIFEST}    - {{name: third, forEach: [i], inputs: ['in-{{{{i}}}}'], {fields}}}\n");
+        stowage("validate -f -", task).assert_refused(fault);
+    }
+}

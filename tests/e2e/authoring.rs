@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Tenant, wait_until};
+use crate::harness::{Tenant, stowage, wait_until};
 
 #[test]
 fn values_reach_a_script_byte_for_byte_where_its_selector_says() {
@@ -59,4 +59,30 @@ fn a_failed_run_expires_though_it_keeps_data_for_a_retry() {
     );
     wait_until("the Workflow to expire", || tenant.kubectl("get workflows.stowage.dev").items().is_empty());
     assert!(!tenant.sites_with_pods().is_empty());
+}
+
+#[test]
+fn an_imported_argo_pipeline_passes_its_artifacts_and_values() {
+    let tenant = Tenant::new("argo");
+    tenant.kubectl("apply --filename -").stdin(stowage("import tests/cli/pipeline.argo.yaml").text()).text();
+    assert_eq!(tenant.run("pipeline").succeeded().progress, "6/6");
+}
+
+#[test]
+fn a_value_that_cannot_be_passed_fails_its_reader_alone() {
+    let tenant = Tenant::new("large-value");
+    let run = tenant.apply(
+        "w",
+        "{defaults: {image: 'busybox:1.37'}, tasks: [
+            {name: a, outputs: [x], paths: {x: /tmp/a/x}, script: 'head -c 70000 /dev/zero >/tmp/a/x'},
+            {name: b, inputs: [x], env: [{name: X, valueFrom: {dataset: x}}], script: 'true'},
+            {name: c, inputs: [x], paths: {x: /tmp/x}, command: [no-such-program]},
+            {name: d, inputs: [x], paths: {x: /tmp/x}, script: 'test -s /tmp/x'}]}",
+    );
+    let status = run.failed();
+    assert_eq!(status.progress, "2/4");
+    assert!(
+        status.failures.iter().any(|failure| failure.message.contains("larger than 64 KiB")),
+        "{status:#?}"
+    );
 }

@@ -116,6 +116,8 @@ impl Run {
                 argv: spec.command.iter().chain(&spec.args).cloned().collect(),
                 env: task_env(spec, attempt.number),
                 working_dir: spec.working_dir.clone(),
+                paths: spec.paths.clone(),
+                values: spec.values.clone(),
             },
             timeout: spec.timeout.map(Into::into),
             retried: attempt.number <= spec.retries && !self.schedule.tasks[task].is_solo(),

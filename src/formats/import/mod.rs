@@ -1,5 +1,6 @@
 //! Turns other systems' workflow files into Workflows. A format is one module and one line of `FORMATS`.
 
+mod argo;
 mod dax;
 mod trace;
 mod wfformat;
@@ -11,7 +12,7 @@ use itertools::Itertools;
 
 use crate::api::Workflow;
 
-const FORMATS: &[Format] = &[wfformat::FORMAT, dax::FORMAT];
+const FORMATS: &[Format] = &[argo::FORMAT, wfformat::FORMAT, dax::FORMAT];
 
 struct Format {
     name: &'static str,

@@ -9,7 +9,7 @@ use super::limits::Allowance;
 use super::references::{self, Reference, check_name, is_word};
 use super::scope::{FanOut, Scope};
 use super::{Fault, at};
-use crate::api::{EnvVar, ResourceAmounts, Resources, Task, TaskDefaults};
+use crate::api::{EnvSource, EnvVar, ResourceAmounts, Resources, Task, TaskDefaults};
 use crate::model::Invalid;
 use crate::model::graph::index;
 use crate::model::invalid::{Subject, unknown};
@@ -103,6 +103,7 @@ fn over(task: Task, base: &Task) -> Task {
         runtime: task.runtime.or(base.runtime),
         inputs: list(task.inputs, &base.inputs),
         outputs: list(task.outputs, &base.outputs),
+        paths: base.paths.clone().into_iter().chain(task.paths).collect(),
         after: list(task.after, &base.after),
         resources: Resources {
             requests: amounts(task.resources.requests, base.resources.requests),
@@ -208,6 +209,11 @@ impl<'a> Recipe<'a> {
             task.args.iter().map(|text| scope.gather(text)).flatten_ok().try_collect().map_err(at("args"))?;
         task.inputs = distinct(&scope, &task.inputs).map_err(at("inputs"))?;
         task.outputs = distinct(&scope, &task.outputs).map_err(at("outputs"))?;
+        for (name, path) in take(&mut task.paths) {
+            let mut pair = [name, path];
+            scope.fill(&mut pair).map_err(at("paths"))?;
+            task.paths.extend([<(String, String)>::from(pair)]);
+        }
         task.after = self.after(&scope).map_err(at("after"))?;
         scope.fill(&mut task.image).map_err(at("image"))?;
         scope.fill(&mut task.working_dir).map_err(at("workingDir"))?;
@@ -216,10 +222,7 @@ impl<'a> Recipe<'a> {
             .map_err(at("imagePullSecrets"))?;
         scope.fill_labels(&mut task.data_center_selector).map_err(at("dataCenterSelector"))?;
         for EnvVar { name, value, value_from } in &mut task.env {
-            let keys = value_from
-                .iter_mut()
-                .flat_map(|from| from.secret_key_ref.iter_mut().chain(&mut from.config_map_key_ref));
-            let texts = value.iter_mut().chain(keys.flat_map(|key| [&mut key.name, &mut key.key]));
+            let texts = value.iter_mut().chain(value_from.iter_mut().flat_map(EnvSource::names_mut));
             scope.count(name).and_then(|()| scope.fill(texts)).map_err(at("env"))?;
         }
         for (name, &reference) in &self.variables {

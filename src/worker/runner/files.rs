@@ -55,9 +55,7 @@ impl Workspace {
     pub fn leave(self, keep_outputs: bool) -> io::Result<()> {
         let declared: HashSet<_> = self.outputs.iter().filter(|_| keep_outputs).map(OsString::from).collect();
         layout::clear(Path::new(OUT), |name| declared.contains(name))?;
-        for directory in [WORK, TMP, SHM] {
-            layout::clear(Path::new(directory), |_| false)?;
-        }
+        clear_scratch()?;
         match self.found {
             Some(found) if self.directory.exists() => {
                 layout::clear(&self.directory, |name| found.contains(name))
@@ -65,6 +63,11 @@ impl Workspace {
             _ => Ok(()),
         }
     }
+}
+
+/// Empties the directories that are a task's own.
+pub fn clear_scratch() -> io::Result<()> {
+    [WORK, TMP, SHM].iter().try_for_each(|directory| layout::clear(Path::new(directory), |_| false))
 }
 
 fn names(directory: &Path) -> io::Result<HashSet<OsString>> {

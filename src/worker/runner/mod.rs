@@ -3,6 +3,7 @@
 //! It needs nothing of the image and has no async runtime. It lives as long as its socket: the stager exits on
 //! SIGTERM and the runner follows. Having no signal handler, it cannot be stopped by a task's `kill 1`.
 
+mod exchange;
 mod files;
 mod oom;
 mod traces;
@@ -22,6 +23,7 @@ use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::lane::{self, Exit, FromRunner, LOG_TAIL, Program, ToRunner};
 use super::layout;
+use exchange::Elsewhere;
 use files::Workspace;
 
 /// Serves the stager until it hangs up.
@@ -75,10 +77,12 @@ struct Task {
     pid: Pid,
     output: PipeReader,
     workspace: Workspace,
+    elsewhere: Elsewhere,
 }
 
 fn start(program: &Program, default_directory: &Path, outputs: Vec<String>) -> anyhow::Result<Task> {
     let (name, args) = program.argv.split_first().context("the command is empty")?;
+    let (values, elsewhere) = (exchange::values(program)?, Elsewhere::prepare(program, &outputs)?);
     let directory = program.working_dir.as_ref().map_or(default_directory, Path::new);
     let workspace = Workspace::enter(directory, outputs)?;
     let (output, writer) = io::pipe()?;
@@ -86,6 +90,7 @@ fn start(program: &Program, default_directory: &Path, outputs: Vec<String>) -> a
     let child = Command::new(name)
         .args(args)
         .envs(&program.env)
+        .envs(values)
         .current_dir(workspace.directory())
         .stdin(Stdio::null())
         .stdout(writer.try_clone()?)
@@ -93,7 +98,7 @@ fn start(program: &Program, default_directory: &Path, outputs: Vec<String>) -> a
         .process_group(0)
         .spawn()
         .with_context(|| format!("cannot run {name:?}"))?;
-    Ok(Task { pid: Pid::from_child(&child), output, workspace })
+    Ok(Task { pid: Pid::from_child(&child), output, workspace, elsewhere })
 }
 
 /// Sees each task to its end, and leaves the lane as the task found it.
@@ -101,14 +106,17 @@ fn supervise(tasks: &mpsc::Receiver<anyhow::Result<Task>>, stager: &UnixStream) 
     let mut kills = oom::Kills::watch();
     for task in tasks {
         let exit = match task {
-            Err(error) => Exit::NotStarted(format!("{error:#}")),
-            Ok(Task { pid, output, workspace }) => {
+            Err(error) => {
+                files::clear_scratch().context("cannot clear what was prepared for a task")?;
+                Exit::NotStarted(format!("{error:#}"))
+            }
+            Ok(Task { pid, output, workspace, elsewhere }) => {
                 let code = thread::scope(|scope| {
                     scope.spawn(|| relay(output, stager));
                     wait(pid)
                 })?;
                 let exit = match (code, kills.happened()) {
-                    (0, _) => match workspace.open_outputs() {
+                    (0, _) => match elsewhere.collect().and_then(|()| workspace.open_outputs()) {
                         Ok(()) => Exit::Code(0),
                         Err(error) => Exit::Unreadable(format!("{error:#}")),
                     },
