@@ -50,6 +50,7 @@ reload() (
     say "loading $IMAGE:$TAG into ${targets[*]}"
     INTO=${targets[*]} load_stowage_image "$IMAGE:$TAG" "$binary"
     [ "$part" = agent ] || { echo "$TAG" >"$STATE/hub.tag" && install "$binary" "$STATE/bin/stowage"; }
+    ln -sf stowage "$STATE/bin/kubectl-stowage"
     [ "$part" = hub ] || echo "$TAG" >"$STATE/agent.tag"
     ROLLED="app.kubernetes.io/component in (${part:-hub,agent})" for_each upgrade_release "${targets[@]}"
 )

@@ -24,6 +24,7 @@ mod output;
 mod plan;
 pub mod planning;
 mod plugin;
+mod report;
 mod simulate;
 mod status;
 mod submit;
@@ -51,6 +52,7 @@ enum Command {
     Status(status::Args),
     Logs(logs::Args),
     Explain(explain::Args),
+    Report(report::Args),
     #[cfg(feature = "cluster")]
     Cost(cost::Args),
     #[command(flatten)]
@@ -81,6 +83,7 @@ impl Command {
             Self::Submit(args) => args.run(),
             Self::Status(args) => args.run(),
             Self::Explain(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Logs(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Cost(args) => args.run(),

@@ -27,3 +27,9 @@ pub fn tame(text: &str) -> String {
     let shown = |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
     text.chars().map(shown).collect()
 }
+
+/// As a percentage of `before`, unless that is too little money or time to compare with.
+pub fn change(before: f64, after: f64) -> Option<String> {
+    // Adding zero drops the sign of a change that rounds to none.
+    (before >= 1e-9).then(|| format!("{:+.1}%", ((after / before - 1.0) * 1e3).round() / 10.0 + 0.0))
+}

@@ -89,7 +89,7 @@ pub fn with_progress(options: Options) -> anyhow::Result<Options> {
 
 /// An amount with at least two decimals and three significant digits.
 pub fn money(amount: f64) -> String {
-    let decimals = if amount > 0.0 { (2.0 - amount.log10().floor()).clamp(2.0, 9.0) } else { 2.0 };
+    let decimals = if amount >= 1e-9 { (2.0 - amount.log10().floor()).clamp(2.0, 9.0) } else { 2.0 };
     format!("{amount:.*}", decimals as usize)
 }
 

@@ -4,10 +4,13 @@ mod argo;
 mod authoring;
 mod compare;
 mod examples;
+mod explain;
 mod generate;
 mod generated;
 mod import;
 mod validate;
+mod plugin;
+mod report;
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -26,6 +29,8 @@ fn stowage(arguments: &str, stdin: impl AsRef<[u8]>) -> Output {
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(stdin.as_ref()).and_then(|()| input.rewind()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_stowage"));
+    // No test here may reach a developer's own cluster.
+    command.env("KUBECONFIG", "tests/cli/no-kubeconfig").env_remove("KUBERNETES_SERVICE_HOST");
     let output = command.args(arguments.split_whitespace()).stdin(input).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }

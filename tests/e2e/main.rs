@@ -8,6 +8,7 @@ pub mod harness;
 mod authoring;
 mod bindings;
 mod budgets;
+mod cli;
 mod demo;
 mod examples;
 mod failures;

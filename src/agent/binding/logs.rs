@@ -246,7 +246,9 @@ mod tests {
         for size in 1..log.len() {
             let (mut cutter, mut own) = (Cutter::new(Some(&banner("b", 2))), Vec::new());
             for piece in log.as_bytes().chunks(size) {
-                own.extend((!cutter.ended).then(|| cutter.push(piece)).unwrap_or_default());
+                if !cutter.ended {
+                    own.extend(cutter.push(piece));
+                }
             }
             assert_eq!((&*own, cutter.ended), (&b"one\nstowage: two"[..], true), "pieces of {size}");
         }

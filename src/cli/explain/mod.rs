@@ -15,6 +15,9 @@ use crate::api::Objective;
 use crate::model::{DatasetId, Problem, SiteId, Standing, Stint, TaskId, Timeline, unknown};
 use trials::{Limit, Trial, Trials};
 
+const HINDSIGHT: &str =
+    "These plans know the sizes that the run has measured, which its own may have guessed.";
+
 /// Say why a task or dataset is where it is, what the next best place would cost, and which limit binds.
 ///
 /// Each alternative is a whole new plan, so this takes several times as long as `plan`. For a run, they are plans
@@ -44,6 +47,8 @@ struct Explanation {
     baseline: Trial,
     alternatives: Vec<Alternative>,
     limits: Vec<Limit>,
+    /// The plan that the limits are measured against, in which everything is free to move.
+    afresh: Trial,
 }
 
 #[derive(Serialize)]
@@ -63,6 +68,7 @@ impl Args {
         let style = ProgressStyle::with_template("{spinner} Planning alternative {pos}")?;
         let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         let trials = Trials::new(&problem, &options, &progress)?;
+        let is_run = run.is_some();
         let timelines = match run {
             Some(run) => vec![run.actual, run.planned],
             None => vec![Timeline::of(&problem, &trials.plan, 0.0)],
@@ -74,6 +80,8 @@ impl Args {
             _ => explainer.workflow(),
         };
         explanation.limits = explainer.trials.limits();
+        explanation.afresh = explainer.trials.base.clone();
+        explanation.facts.extend(is_run.then(|| HINDSIGHT.into()));
         progress.finish_and_clear();
         match self.output {
             Format::Json => output::json(&explanation),
@@ -184,6 +192,9 @@ impl Explainer<'_> {
             ));
         }
 
+        let unnamed = task.inputs.len().saturating_sub(SHOWN) + task.outputs.len().saturating_sub(SHOWN);
+        facts.extend((unnamed > 0).then(|| format!("Smaller datasets of it, not named here: {unnamed}.")));
+
         let open = (0..problem.sites.len()).filter(|&site| problem.sites[site].open);
         let mut alternatives = self.alternatives(open, |site| self.trials.task_at(id, site));
         let chosen = alternatives.extract_if(.., |it| it.data_center == home).next();
@@ -198,7 +209,13 @@ impl Explainer<'_> {
                 format!("The next best place is {}{}.", next.data_center, gap.unwrap_or_default())
             }
         });
-        Ok(Explanation { facts, change: "with the task in", baseline, alternatives, limits: Vec::new() })
+        Ok(Explanation {
+            facts,
+            change: "with the task in",
+            baseline,
+            alternatives,
+            ..Explanation::default()
+        })
     }
 
     fn dataset(&self, id: DatasetId) -> Explanation {
@@ -243,7 +260,7 @@ impl Explainer<'_> {
             change: "with it kept out of",
             baseline: self.trials.base.clone(),
             alternatives,
-            limits: Vec::new(),
+            ..Explanation::default()
         }
     }
 
@@ -282,7 +299,7 @@ impl Explainer<'_> {
             change: "with no task in",
             baseline: self.trials.base.clone(),
             alternatives,
-            limits: Vec::new(),
+            ..Explanation::default()
         }
     }
 }
@@ -302,21 +319,32 @@ impl Explanation {
         let binding = self.limits.iter().filter(|limit| limit.binds).map(|limit| limit.name).join(", ");
         writeln!(out, "Limits that bind: {}.", if binding.is_empty() { "none" } else { &binding })?;
 
-        writeln!(out, "\nBEST PLAN\tCOST\tCHANGE\tMAKESPAN\tNOTE")?;
-        let mut row = |title: String, trial: &Trial, note: &str| {
-            let change = trial.cost.zip(self.baseline.cost).filter(|(_, base)| *base > 0.0);
-            let change = change.map(|(cost, base)| format!("{:+.1}%", (cost / base - 1.0) * 100.0));
-            let figures = [trial.cost.map(money), change, trial.makespan.map(|it| time(it).to_string())];
-            let figures = figures.map(|figure| figure.unwrap_or("-".into())).join("\t");
-            writeln!(out, "{title}\t{figures}\t{}", output::tame(trial.obstacle.as_deref().unwrap_or(note)))
-        };
-        row("as it is".into(), &self.baseline, "")?;
-        for Alternative { data_center, trial } in &self.alternatives {
-            row(format!("{} {data_center}", self.change), trial, "")?;
-        }
-        for Limit { name, binds, without } in &self.limits {
-            row(format!("without {name}"), without, if *binds { "binds" } else { "" })?;
-        }
-        Ok(())
+        let places =
+            self.alternatives.iter().map(|it| (format!("{} {}", self.change, it.data_center), &it.trial, ""));
+        compare(out, ("PLACE", "as it is"), &self.baseline, places.collect())?;
+        let limits = self
+            .limits
+            .iter()
+            .map(|it| (format!("without {}", it.name), &it.without, if it.binds { "binds" } else { "" }));
+        compare(out, ("LIMIT", "with all"), &self.afresh, limits.collect())
     }
+}
+
+/// Each row has a title, its plan and a note.
+fn compare(
+    out: &mut impl Write,
+    (heading, first): (&str, &str),
+    base: &Trial,
+    rows: Vec<(String, &Trial, &str)>,
+) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\n{heading}\tCOST\tCHANGE\tMAKESPAN\tNOTE")?;
+    [(first.to_owned(), base, "")].into_iter().chain(rows).try_for_each(|(title, trial, note)| {
+        let change = trial.cost.zip(base.cost).and_then(|(cost, base)| output::change(base, cost));
+        let figures = [trial.cost.map(money), change, trial.makespan.map(|it| time(it).to_string())];
+        let figures = figures.map(|figure| figure.unwrap_or("-".into())).join("\t");
+        writeln!(out, "{title}\t{figures}\t{}", output::tame(trial.obstacle.as_deref().unwrap_or(note)))
+    })
 }

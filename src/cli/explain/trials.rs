@@ -13,6 +13,8 @@ const NOISE: f64 = 0.01;
 /// How many times as many instances the trial without `maxInstances` may have.
 const MORE_INSTANCES: u32 = 10;
 
+type Change<'a> = &'a dyn Fn(&mut Problem);
+
 /// The best plan that was found for one form of the problem.
 #[derive(Clone, Default, Serialize)]
 pub struct Trial {
@@ -162,7 +164,7 @@ impl<'a> Trials<'a> {
                 .for_each(|pool| pool.max_instances = pool.max_instances.saturating_mul(MORE_INSTANCES))
         };
         let unbound = |problem: &mut Problem| problem.sites.iter_mut().for_each(|site| site.capacity = None);
-        let lifts: [(_, _, &dyn Fn(&mut Problem)); 6] = [
+        let lifts: [(_, _, Change); 6] = [
             ("goal.deadline", goal.deadline.is_some(), &|problem| problem.goal.deadline = None),
             ("goal.budget", goal.budget.is_some(), &|problem| problem.goal.budget = None),
             ("goal.reliability", goal.reliability.is_some(), &|problem| problem.goal.reliability = None),

@@ -46,6 +46,11 @@ impl Cmd {
         Err(format!("{}{}", String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr)))
     }
 
+    /// The exit code.
+    pub fn code(mut self) -> Option<i32> {
+        self.0.output().unwrap().status.code()
+    }
+
     #[track_caller]
     pub fn bytes(self) -> Vec<u8> {
         let command = format!("{:?}", self.0);
