@@ -80,6 +80,12 @@ enter() {
     exec nsenter --target "${init% }" --mount --net --pid --uts env PATH="/run/sandbox/tools/sbin:$PATH" "${@:2}"
 }
 
+# signal SITE PROGRAM SIGNAL: the process id is that within the node.
+signal() {
+    [ -e "$STATE/$1/$2.pid" ] || die "$1 runs no program called '$2'"
+    enter "$1" bash -c 'kill -s "$@"' bash "$3" "$(<"$STATE/$1/$2.pid")"
+}
+
 down() {
     # The kernel would remove the interface too, but only some time after the last process.
     if [ -e "$STATE/slot" ] && is_ours "$STATE/wan.netns"; then in_network wan ip link delete host || true; fi
@@ -88,7 +94,7 @@ down() {
 }
 
 case $1 in
-    up | start | boot | enter | down) "$@" ;;
+    up | start | boot | enter | signal | down) "$@" ;;
     link) in_network wan ip link set dev "$2" "$3" ;;
     *) die "host.sh has no command '$1'" ;;
 esac

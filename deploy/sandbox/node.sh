@@ -126,7 +126,9 @@ END
 # Restarts the program whenever it ends, so that a test can kill it.
 supervise() {
     while true; do
-        "$@" || sleep 1
+        "$@" &
+        echo $! >"$1.pid"
+        wait $! || sleep 1
     done >"$1.log" 2>&1 &
 }
 
