@@ -180,7 +180,10 @@ impl Obstacle {
     /// Why the API server would not create a pod.
     pub fn refusal(error: &kube::Error) -> Self {
         let (hope, message) = match error {
-            kube::Error::Api(status) if status.code == 422 => (Hope::None, status.message.clone()),
+            // An admission policy or webhook may answer 422 too, but can change its mind.
+            kube::Error::Api(status) if status.code == 422 && status.message.contains(" is invalid") => {
+                (Hope::None, status.message.clone())
+            }
             kube::Error::Api(status) if !is_passing(status.code, &status.message) => {
                 (Hope::Some, status.message.clone())
             }
