@@ -151,9 +151,13 @@ impl Arbiter {
                 true => 0,
                 false => demand.limit.saturating_sub(used[resource]),
             };
+            let missing =
+                |resource: &Resource, demand: &Demand| demand.least.saturating_sub(amounts[resource]);
+            // Name what has really run out, before what is only being kept for an earlier run.
             let short = (claim.demands.iter())
-                .find(|(resource, demand)| {
-                    demand.least.saturating_sub(amounts[*resource]) > free(resource, demand)
+                .filter(|(resource, demand)| missing(resource, demand) > free(resource, demand))
+                .min_by_key(|(resource, demand)| {
+                    missing(resource, demand) <= demand.limit.saturating_sub(used[*resource])
                 })
                 .map(|(resource, _)| resource);
             if short != lacking.as_ref() {
