@@ -20,8 +20,9 @@ pub const MESSAGE_LIMIT: usize = 1000;
 
 /// Logs JSON lines to stderr. `RUST_LOG` sets the levels.
 pub fn init_logging() {
-    // Stowage logs store errors itself, once they are cleaned.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,object_store=off".into());
+    // A store's errors can echo credentials, so whatever the levels, only Stowage logs them, once they are cleaned.
+    let levels = std::env::var(EnvFilter::DEFAULT_ENV).unwrap_or_else(|_| "info".into());
+    let filter = EnvFilter::new(format!("{levels},object_store=off"));
     tracing_subscriber::fmt()
         .json()
         .flatten_event(true)
