@@ -92,6 +92,33 @@ async fn a_source_crosses_a_sound_link_once() {
 }
 
 #[tokio::test]
+async fn a_store_that_throttles_is_full_or_rejects_the_clock_is_named_and_waited_out() {
+    let errors = [(503, "SlowDown"), (507, "XMinioStorageFull"), (403, "RequestTimeTooSkewed")];
+    let cases = errors.into_iter().flat_map(|error| [(error, Method::GET), (error, Method::PUT)]);
+    let trials = cases.map(async |((status, code), method)| {
+        let (here, there) = (Site::new().await, Site::new().await);
+        here.produce_file(0, &noise(20_000)).await;
+        let proxy = if method == Method::GET { &here.outside } else { &there.inside };
+        proxy.spoil(method, "/data/", Fault::Error(status, code), usize::MAX);
+        let link = link(&here, &there, "copy", &[0]);
+        link.copy.until(|report| report.obstacle.as_ref().is_some_and(|text| text.contains(code))).await;
+        proxy.heal();
+        assert_eq!(link.copy.settled().await.failed, []);
+        assert_eq!(there.read(0).await, noise(20_000));
+    });
+    futures::future::join_all(trials).await;
+}
+
+#[tokio::test]
+async fn a_copy_that_a_killed_agent_committed_and_never_reported_is_metered() {
+    let (here, mut there) = (Site::new().await, Site::new().await);
+    here.produce_file(0, &noise(20_000)).await;
+    link(&here, &there, "copy", &[0]).copy.settled().await;
+    there.restart().await;
+    assert_eq!(there.settle("copy", Role::Copy, here.item(0, "")).await.usage.transferred_bytes, 20_000);
+}
+
+#[tokio::test]
 async fn an_outage_is_shown_and_waited_out() {
     let (here, there) = (Site::new().await, Site::new().await);
     here.produce_file(0, &noise(20_000)).await;

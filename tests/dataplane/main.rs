@@ -5,7 +5,7 @@ mod catalog;
 mod copies;
 mod files;
 mod minio;
-mod proxy;
+pub mod proxy;
 mod results;
 mod site;
 mod sources;

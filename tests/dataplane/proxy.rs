@@ -1,4 +1,4 @@
-//! A loopback proxy in front of the test's MinIO, which spoils the requests that a test picks.
+//! A proxy in front of a test's MinIO, which spoils the requests that a test picks.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -16,6 +16,8 @@ pub enum Fault {
     Shorten,
     AlterRequest,
     Refuse,
+    /// Answers with this status and S3 error code.
+    Error(u16, &'static str),
     /// Carries the request out, and answers that it failed.
     LoseAnswer,
     Hang,
@@ -32,6 +34,8 @@ struct Rule {
 pub struct Proxy {
     pub endpoint: String,
     rules: Mutex<Vec<Rule>>,
+    /// The chance that the answer to any GET is altered.
+    corruption: Mutex<f64>,
     faults: AtomicUsize,
     /// The bytes of the answers to GETs, by request.
     served: Mutex<Vec<(String, u64)>>,
@@ -40,12 +44,16 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(upstream: &str) -> Arc<Self> {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::start_on("127.0.0.1", upstream).await
+    }
+
+    pub async fn start_on(address: &str, upstream: &str) -> Arc<Self> {
+        let listener = tokio::net::TcpListener::bind((address, 0)).await.unwrap();
         let proxy = Arc::new(Self {
             endpoint: format!("http://{}", listener.local_addr().unwrap()),
             ..Self::default()
         });
-        let (shared, upstream, client) = (proxy.clone(), upstream.to_owned(), crate::minio::client());
+        let (shared, upstream, client) = (proxy.clone(), upstream.to_owned(), client());
         let routes = axum::Router::new()
             .fallback(move |request| async move { shared.forward(&client, &upstream, request).await });
         tokio::spawn(async { axum::serve(listener, routes).await });
@@ -55,6 +63,10 @@ impl Proxy {
     /// Spoils the next `times` requests whose path or query contains `pattern`.
     pub fn spoil(&self, method: Method, pattern: &'static str, fault: Fault, times: usize) {
         self.rules.lock().unwrap().push(Rule { method, pattern, fault, times });
+    }
+
+    pub fn corrupt(&self, share: f64) {
+        *self.corruption.lock().unwrap() = share;
     }
 
     pub fn heal(&self) {
@@ -80,6 +92,10 @@ impl Proxy {
     }
 
     fn pick(&self, method: &Method, uri: &str) -> Option<Fault> {
+        if method == Method::GET && rand::random_bool(*self.corruption.lock().unwrap()) {
+            self.faults.fetch_add(1, Ordering::SeqCst);
+            return Some(Fault::Alter);
+        }
         let mut rules = self.rules.lock().unwrap();
         let rule = rules
             .iter_mut()
@@ -99,6 +115,10 @@ impl Proxy {
         let (fault, mut body) = (self.pick(&head.method, &uri), body.to_vec());
         match fault {
             Some(Fault::Refuse) => return StatusCode::FORBIDDEN.into_response(),
+            Some(Fault::Error(status, code)) => {
+                let body = format!("<Error><Code>{code}</Code></Error>");
+                return (StatusCode::from_u16(status).unwrap(), body).into_response();
+            }
             Some(Fault::Hang) => return std::future::pending().await,
             Some(Fault::AlterRequest) => alter(&mut body),
             _ => {}
@@ -127,10 +147,16 @@ impl Proxy {
     }
 }
 
+fn client() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}
+
 /// At another place each time, as a bad link would.
 fn alter(body: &mut [u8]) {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    /// A prime larger than any body, so that its multiples reach every position.
+    const STRIDE: usize = 2_654_435_761;
+    static COUNT: AtomicUsize = AtomicUsize::new(1);
     if !body.is_empty() {
-        body[(body.len() / 2 + COUNT.fetch_add(1, Ordering::SeqCst)) % body.len()] ^= 1;
+        body[COUNT.fetch_add(1, Ordering::SeqCst) * STRIDE % body.len()] ^= 1;
     }
 }

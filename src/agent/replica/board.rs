@@ -51,6 +51,11 @@ impl Board {
                 .collect();
             (report.running, report.lost) = Default::default();
             board.object.spec.datasets.iter().for_each(|dataset| board.recall(dataset.id, state, report));
+            if board.object.spec.role == Role::Copy {
+                // An agent that was killed may have committed copies that it never got to report.
+                let arrived = report.done.iter().flat_map(|done| &done.sizes).sum();
+                report.usage.transferred_bytes = report.usage.transferred_bytes.max(arrived);
+            }
         });
         Arc::new(board)
     }
