@@ -47,6 +47,7 @@ hub:
 
 agent:
   enabled: true
+  storageSecrets: []
   imageTag: ""
   resources:
     requests: {cpu: 100m, memory: 256Mi}

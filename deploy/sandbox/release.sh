@@ -16,10 +16,12 @@ await_rollout() {
 }
 
 upgrade_release() {
-    local hub=false
-    [ "$1" != "$HUB" ] || hub=true
+    local hub=false secrets='[]'
+    # The members' kubeconfigs lie in this agent's namespace.
+    [ "$1" != "$HUB" ] || hub=true secrets='["storage"]'
     helm upgrade --install stowage "$REPO/charts/stowage" --kube-context "$1" --namespace stowage \
         --force-conflicts --history-max 2 --set "hub.enabled=$hub,image.repository=$IMAGE" \
+        --set-json "agent.storageSecrets=$secrets" \
         --set-string "hub.imageTag=$(<"$STATE/hub.tag"),agent.imageTag=$(<"$STATE/agent.tag")" >/dev/null
     await_rollout "$1" || die "Stowage did not start in $1:$(echo && site_logs "$1")"
     images "$1" list --quiet "name~=^$IMAGE:" |

@@ -128,6 +128,9 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
         }
         Err(invalid) => return Ok(Verdict::Refuse("Invalid", invalid.to_string())),
     };
+    if let Err(message) = secrets::permit(&namespace, &hub.namespace, &run.record().spec) {
+        return Ok(Verdict::Refuse("Invalid", message));
+    }
     match secrets::check(&hub.client, &namespace, &run.record().spec).await {
         Err(error) if !error.is::<secrets::Missing>() => Err(error),
         Err(missing) if arrived.elapsed() < SECRET_PATIENCE => {

@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client};
 
 use super::calls::{NOT_FOUND, timely, unless};
-use crate::api::{KeyRef, WorkflowSpec};
+use crate::api::{KeyRef, WorkflowSpec, labels};
 use crate::run::{SecretCopy, SecretOrigin};
 
 /// A token of the tenant's on the hub's cluster has no business in a member's.
@@ -18,6 +18,18 @@ const PULL_TYPES: [&str; 2] = ["kubernetes.io/dockerconfigjson", "kubernetes.io/
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Missing(String);
+
+/// Refuses a Workflow that names any, in a namespace that holds Stowage's credentials or other tenants' copies.
+pub fn permit(namespace: &str, hub_namespace: &str, spec: &WorkflowSpec) -> Result<(), String> {
+    let reserved = namespace == hub_namespace || namespace.starts_with(&labels::member_namespace(""));
+    match spec.tasks.iter().find(|task| reserved && SecretOrigin::of(task).next().is_some()) {
+        Some(task) => Err(format!(
+            "task {:?}: namespace {namespace} is Stowage's own, so its Workflows cannot name Secrets or ConfigMaps",
+            task.name
+        )),
+        None => Ok(()),
+    }
+}
 
 /// Checks that all that a Workflow names exists.
 pub async fn check(client: &Client, namespace: &str, spec: &WorkflowSpec) -> anyhow::Result<()> {

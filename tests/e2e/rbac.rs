@@ -66,6 +66,14 @@ fn a_hub_can_neither_read_nor_change_a_members_storage_credentials() {
 }
 
 #[test]
+fn an_agent_that_is_told_its_secrets_cannot_read_the_members_kubeconfigs() {
+    let _turn = Tenant::new("named-secrets");
+    let get = |name| acting_as(HUB, "agent", &format!("--namespace stowage get secret {name}"));
+    get("storage").text();
+    get("us-west-kubeconfig").assert_refused("cannot get");
+}
+
+#[test]
 fn in_their_own_namespace_the_accounts_write_only_their_own_state() {
     let _turn = Tenant::new("own-state");
     let attempt =

@@ -60,7 +60,13 @@ rules:
   # The stores' credentials, and the key of the stagers' stream.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create]
+    {{- with .Values.agent.storageSecrets }}
+    resourceNames: {{ append . "stowage-agent-stream" | toJson }}
+    {{- end }}
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   - apiGroups: [""]
     resources: [services]
     resourceNames: [stowage-agent]
