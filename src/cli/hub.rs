@@ -1,7 +1,7 @@
 use std::net::SocketAddr;
 
 use crate::api::Duration;
-use crate::hub::Settings;
+use crate::hub::{Ending, Settings};
 use crate::run::Policy;
 use crate::service;
 
@@ -39,10 +39,15 @@ impl Args {
         };
         let settings =
             Settings { namespace: self.namespace, identity: self.identity, address: self.address, policy };
-        let runtime = tokio::runtime::Runtime::new()?;
-        let ended = runtime.block_on(crate::hub::run(settings));
-        // A plan in progress is not worth waiting for.
-        runtime.shutdown_background();
-        ended
+        // A deposed leader starts afresh here. Were it to exit, the kubelet would keep it down for longer each time.
+        loop {
+            let runtime = tokio::runtime::Runtime::new()?;
+            let ended = runtime.block_on(crate::hub::run(&settings));
+            // A plan in progress is not worth waiting for.
+            runtime.shutdown_background();
+            if ended? == Ending::Stopped {
+                return Ok(());
+            }
+        }
     }
 }

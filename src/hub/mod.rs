@@ -7,7 +7,7 @@ mod calls;
 mod driver;
 mod expiry;
 mod fleet;
-mod kubeconfig;
+pub mod kubeconfig;
 mod leader;
 mod lifecycle;
 mod member;
@@ -26,7 +26,7 @@ mod workflows;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Client, Config};
@@ -38,6 +38,7 @@ use accounts::Accounts;
 use budgets::Budgets;
 use fleet::Fleet;
 use leader::Election;
+pub use leader::LEASE;
 use metrics::Metrics;
 use planners::Planners;
 use records::Records;
@@ -69,31 +70,44 @@ struct Hub {
     recorder: Recorder,
 }
 
-/// Runs until it is told to stop. Losing the lease is an error, so that the process starts afresh.
-pub async fn run(settings: Settings) -> anyhow::Result<()> {
+#[derive(PartialEq)]
+pub enum Ending {
+    Stopped,
+    /// The replica may no longer lead. The caller must end every task that it has spawned.
+    Deposed,
+}
+
+/// Stands by, and then leads, until it is told to stop or loses the lease.
+pub async fn run(settings: &Settings) -> anyhow::Result<Ending> {
     let mut config = Config::infer().await.context("cannot find the hub's cluster")?;
     config.default_retry = false;
     let client = Client::try_from(config)?;
     let (health, metrics) = (Health::default(), Arc::new(Metrics::new()?));
-    let mut election = Election::join(client.clone(), &settings.namespace, &settings.identity).await?;
-    health.set_ready(true);
-
     let exported = metrics.clone();
-    let serving = service::serve(settings.address, health, move || exported.text(service::now_ms()));
+    let serving = service::serve(settings.address, health.clone(), move || exported.text(service::now_ms()));
+    let mut election = None;
     let acting = async {
-        election.until_leading(true).await?;
+        let election =
+            election.insert(Election::join(client.clone(), &settings.namespace, &settings.identity).await);
+        health.set_ready(true);
+        election.until_leading().await?;
         tracing::info!("leading");
         tokio::select! {
-            failed = lead(client, &settings, metrics) => failed,
-            _ = election.until_leading(false) => bail!("another replica has taken the lead"),
+            failed = lead(client, settings, metrics) => failed.map(|()| Ending::Stopped),
+            why = election.until_deposed() => {
+                tracing::warn!("standing down: {why}");
+                Ok(Ending::Deposed)
+            }
         }
     };
     let ended = tokio::select! {
-        failed = serving => failed,
-        failed = acting => failed,
-        stopped = service::terminated() => stopped,
+        failed = serving => failed.map(|()| Ending::Stopped),
+        ended = acting => ended,
+        stopped = service::terminated() => stopped.map(|()| Ending::Stopped),
     };
-    election.leave().await;
+    if let Some(election) = election.filter(|_| !matches!(ended, Ok(Ending::Deposed))) {
+        election.leave().await;
+    }
     ended
 }
 
