@@ -46,6 +46,11 @@ pub trait Kind:
     fn orders(&self) -> &Orders;
     fn report(&self) -> Option<&Report>;
     fn role(&self) -> Option<Role>;
+
+    /// The batch, if it is a probe with items to try.
+    fn as_check(&self) -> Option<&DatasetReplica> {
+        None
+    }
 }
 
 impl Kind for TaskBinding {
@@ -81,6 +86,10 @@ impl Kind for DatasetReplica {
 
     fn role(&self) -> Option<Role> {
         Some(self.spec.role)
+    }
+
+    fn as_check(&self) -> Option<&DatasetReplica> {
+        Some(self).filter(|_| self.spec.role == Role::Probe && !self.spec.datasets.is_empty())
     }
 }
 

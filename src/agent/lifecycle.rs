@@ -248,6 +248,10 @@ async fn clean_up<D: Driver>(agent: &Agent, driver: &D, member: &Member, object:
 
 /// Tries the store over and over, and reports on time even while a try hangs.
 async fn probe(agent: &Agent, object: &impl Kind, report: &Reporter) -> Infallible {
+    if let Some(object) = object.as_check() {
+        super::check::run(agent, object, report).await;
+        return std::future::pending().await;
+    }
     let store = agent.runs.store(&object.run().store);
     let name = object.uid().unwrap_or_default();
     let mut tick = tokio::time::interval(HEARTBEAT);

@@ -4,6 +4,7 @@
 //! [`Driver`] between the finalizer's coming and going. `reporter` writes the status of both kinds.
 
 mod binding;
+mod check;
 pub mod frame;
 mod lifecycle;
 mod metrics;

@@ -47,6 +47,7 @@ pub struct DatasetReplicaSpec {
 /// site, give the peer access to it, until it is revoked. `Copy`: pull each dataset once the peer offers it.
 /// `Result`: check that each `url` is free before the first report, and write the dataset there as plain
 /// objects once it is at this site. `Probe`: belongs to no run; try the store and report, as a heartbeat.
+/// A probe with items instead tries once to read each `url`, and with `overwrite` to write below it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     #[default]

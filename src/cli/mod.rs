@@ -3,6 +3,8 @@
 #[cfg(feature = "cluster")]
 mod agent;
 mod case;
+#[cfg(feature = "cluster")]
+mod check;
 mod compare;
 mod connection;
 mod control;
@@ -59,6 +61,8 @@ enum Command {
     Control(control::Command),
     #[cfg(feature = "cluster")]
     Agent(agent::Args),
+    #[cfg(feature = "cluster")]
+    Check(check::Args),
     Compare(compare::Args),
     Completion(plugin::Args),
     Crds(crds::Args),
@@ -90,6 +94,8 @@ impl Command {
             Self::Control(command) => command.run(),
             #[cfg(feature = "cluster")]
             Self::Agent(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Check(args) => args.run(),
             Self::Compare(args) => args.run(),
             Self::Completion(args) => args.run(Cli::command()),
             Self::Crds(args) => args.run(),

@@ -22,6 +22,7 @@ mod multipart;
 mod offer;
 mod own;
 mod pack;
+mod probe;
 mod source;
 mod store;
 mod transfer;

@@ -58,6 +58,10 @@ impl Store {
         Self { settings, credentials, session: Mutex::new(session) }
     }
 
+    pub(super) fn root(&self) -> Result<Location> {
+        self.settings.url.parse()
+    }
+
     /// The prefix of a run's private data at this site.
     pub fn run_prefix(&self, run: &RunRef) -> Result<Location> {
         let RunRef { namespace, uid, data_center, .. } = run;
@@ -68,10 +72,7 @@ impl Store {
                 "{name:?} cannot be a run's namespace, UID or DataCenter"
             )));
         }
-        self.settings
-            .url
-            .parse::<Location>()?
-            .join(format_args!("{namespace}/.stowage/runs/{uid}/{data_center}"))
+        self.root()?.join(format_args!("{namespace}/.stowage/runs/{uid}/{data_center}"))
     }
 
     async fn session(&self) -> tokio::sync::MutexGuard<'_, Session> {
@@ -213,18 +214,5 @@ impl Store {
             }
         }
         Ok(())
-    }
-
-    /// Writes, reads and deletes one small object.
-    pub async fn probe(&self, name: &str) -> Result<()> {
-        let at = self.settings.url.parse::<Location>()?.join(format_args!(".stowage-probe/{name}"))?;
-        let written = Bytes::copy_from_slice(&rand::random::<[u8; 16]>());
-        self.put(&at, written.clone()).await?;
-        let read = self.get(&at).await?;
-        self.delete(&at).await?;
-        match read == Some(written) {
-            true => Ok(()),
-            false => Err(Error::Unavailable(format!("{at} did not read back as it was written"))),
-        }
     }
 }
