@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .ONESHELL:
-.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e papers
+.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos papers
 
 SANDBOX := deploy/sandbox/sandbox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
@@ -46,21 +46,26 @@ lint: ## Check format and lints
 	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find $(wildcard benches deploy examples tests) -name '*.sh')
 	helm lint --quiet --strict --kube-version 1.34.0 charts/stowage
 	cargo clippy --locked --release --all-targets -- --deny warnings
-	cargo clippy --locked --release --test e2e -- --deny warnings
+	cargo clippy --locked --release --test e2e --test chaos -- --deny warnings
 
 test-local: ## Run the tests that need no cluster
 	@$(WITH_TOOLS)
 	promtool test rules tests/alerts/alerts.yaml
 	cargo test --locked --release --no-fail-fast
 
-test-e2e: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
+test-e2e: SUITE := e2e
 test-e2e: ## Run the end-to-end tests in a sandbox of their own; FILTER selects some
-	@cargo test --locked --release --test e2e --no-run
+chaos: SUITE := chaos
+chaos: export RUST_TEST_NOCAPTURE := 1
+chaos: ## Likewise the slow fault tests: outages, and 30 runs while everything breaks
+test-e2e chaos: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
+test-e2e chaos:
+	@cargo test --locked --release --test $(SUITE) --no-run
 	$(SANDBOX) down
 	trap '$(SANDBOX) down' EXIT
 	$(MAKE) --no-print-directory sandbox-up
 	. "$$STOWAGE_SANDBOX/env"
-	cargo test --locked --release --test e2e -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
+	cargo test --locked --release --test $(SUITE) -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
 
 papers: ## Rerun the papers' experiments, in a few minutes; ONLY selects some
 	cargo bench --locked --no-default-features --bench papers -- $(ONLY)

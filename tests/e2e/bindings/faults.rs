@@ -4,10 +4,8 @@ use serde_json::json;
 use stowage::api::FailureReason;
 
 use super::{SITE, Site, done, failure, merged, producer, retries, task};
+use crate::harness::specs::GATE;
 use crate::harness::{Tenant, await_sites, kubectl, sandbox, wait_until};
-
-/// Holds a task until the test lets it go with [`release`].
-const GATE: &str = "until test -e /bin/go; do sleep 0.1; done";
 
 fn release(site: &Site, pod: &str) {
     wait_until("a lane to enter", || site.kubectl(&format!("exec {pod} -- touch /bin/go")).outcome().is_ok());

@@ -76,6 +76,12 @@ impl Cmd {
         serde_json::from_value(self.words("--output json").json()["items"].take()).unwrap()
     }
 
+    /// The same, or `None` if the API server is away.
+    pub fn try_items(self) -> Option<Vec<Value>> {
+        let list = self.words("--output json --request-timeout 5s").outcome().ok()?;
+        serde_json::from_value(serde_json::from_slice::<Value>(&list).ok()?["items"].take()).ok()
+    }
+
     #[track_caller]
     pub fn assert_refused(self, cause: &str) {
         let command = format!("{:?}", self.0);

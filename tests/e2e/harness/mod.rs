@@ -1,5 +1,6 @@
 //! What the tests share: commands against the sandbox, and a [`Tenant`] for each test.
 
+pub mod admin;
 mod command;
 pub mod specs;
 mod tenant;

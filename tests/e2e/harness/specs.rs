@@ -2,6 +2,9 @@
 
 use serde_json::{Value, json};
 
+/// A script that holds its task until [`super::Tenant::open_gate`].
+pub const GATE: &str = "until test -e /bin/go; do sleep 0.1; done";
+
 /// A task that runs a shell script in busybox. `more` adds or replaces fields.
 pub fn task(name: &str, script: &str, more: Value) -> Value {
     let mut task = json!({

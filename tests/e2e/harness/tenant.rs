@@ -104,6 +104,18 @@ impl Tenant {
         SITES.into_iter().filter(|site| !self.member(site, started).items().is_empty()).collect()
     }
 
+    /// Lets go the task that waits at a `GATE` in one pod at this site, and returns the pod's name.
+    #[track_caller]
+    pub fn open_gate(&self, site: &str) -> String {
+        eventually(&format!("a lane to enter in {site}"), || {
+            let pods = self.member(site, "get pods --field-selector status.phase=Running").items();
+            let mut names = pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str());
+            let enter =
+                |name: &&str| self.member(site, &format!("exec {name} -- touch /bin/go")).outcome().is_ok();
+            names.find(enter).map(str::to_owned)
+        })
+    }
+
     /// Waits until Prometheus's total for this tenant is `total`.
     #[track_caller]
     pub fn await_cost_metric(&self, total: f64) {
