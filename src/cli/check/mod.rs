@@ -4,7 +4,7 @@ mod site;
 
 use std::io::Write;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
@@ -15,6 +15,8 @@ use super::output::{self, Format, tame};
 use crate::api::{DataCenter, Duration};
 use crate::hub::LEASE;
 use site::{Site, Trial};
+
+const TAKEOVER_SECONDS: u32 = 20;
 
 /// Try every cluster, store, grant and site-to-site path. Exits with 1 if any fails.
 ///
@@ -83,7 +85,8 @@ impl Args {
 
     async fn examine(&self, hub: &Session) -> anyhow::Result<Vec<Finding>> {
         let centers = self.data_centers(hub).await?;
-        let mut findings = vec![Finding::new("(hub)", "leader", leader(hub, &self.hub_namespace).await)];
+        let mut findings =
+            vec![Finding::new("(hub)", "leader", await_leader(hub, &self.hub_namespace).await)];
         let sites = centers.into_iter().map(|center| Site::examine(hub, center, self));
         let mut sites = join_all(sites).await;
 
@@ -122,14 +125,24 @@ impl Args {
 }
 
 /// Without a leader, what the DataCenters' statuses say is stale.
-async fn leader(hub: &Session, namespace: &str) -> anyhow::Result<String> {
+async fn await_leader(hub: &Session, namespace: &str) -> anyhow::Result<String> {
+    for _ in 0..TAKEOVER_SECONDS {
+        if let Some(holder) = leader(hub, namespace).await? {
+            return Ok(holder);
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
+    bail!("no hub replica has held the lease for {TAKEOVER_SECONDS} s")
+}
+
+async fn leader(hub: &Session, namespace: &str) -> anyhow::Result<Option<String>> {
     let lease = hub.call(Api::<Lease>::namespaced(hub.client.clone(), namespace).get_opt(LEASE)).await?;
     let lease = lease.and_then(|lease| lease.spec);
     let lease =
         lease.with_context(|| format!("no hub has run in namespace {namespace}; see --hub-namespace"))?;
     let age = lease.renew_time.map(|time| jiff::Timestamp::now().duration_since(time.0).as_secs());
     let live = age.zip(lease.lease_duration_seconds).is_some_and(|(age, term)| age <= term.into());
-    lease.holder_identity.filter(|_| live).context("no hub replica holds the lease")
+    Ok(lease.holder_identity.filter(|_| live))
 }
 
 fn print(findings: &[Finding]) -> anyhow::Result<()> {
