@@ -11,6 +11,7 @@ mod import;
 mod validate;
 mod plugin;
 mod report;
+mod plan;
 
 use std::io::{Seek, Write};
 use std::process::Command;

@@ -87,8 +87,7 @@ impl Aim {
 
     /// As [`Self::miss`], but smoothed.
     pub fn strain(&self, score: &Score) -> f64 {
-        self.miss(score)
-            + if self.minimize == Objective::Cost { super::tune("TARD", 0.3) * score.tardiness } else { 0.0 }
+        self.miss(score) + if self.minimize == Objective::Cost { 0.3 * score.tardiness } else { 0.0 }
     }
 
     /// How far `score` is from the limit on the objective itself.
@@ -113,8 +112,9 @@ impl Aim {
     /// The logarithm of the objective, smoothed so that a search can feel its way across plateaus.
     pub fn energy(&self, score: &Score) -> f64 {
         let smoothed = match self.minimize {
-            Objective::Cost => score.expected_cost - score.nearly_saved,
-            Objective::Time => score.span + super::tune("SOFT", 0.3) * score.soft_span,
+            // The slight weight on time keeps a walk from drifting to later starts that gain nothing.
+            Objective::Cost => (score.expected_cost - score.nearly_saved) * score.span.powf(5e-4),
+            Objective::Time => score.span + 0.3 * score.soft_span,
         };
         smoothed.max(f64::MIN_POSITIVE).ln()
     }
@@ -122,7 +122,7 @@ impl Aim {
     /// How good a start `score` is for a search, which can mend a narrow miss. Lower is better.
     pub fn promise(&self, score: &Score) -> f64 {
         self.values(score).0.max(f64::MIN_POSITIVE).ln()
-            + super::tune("PROM", 1.5) * self.miss(score)
+            + 1.5 * self.miss(score)
             + 10.0 * score.outcome.faults
     }
 

@@ -7,7 +7,6 @@ use super::guide::Guide;
 use super::moves::{Mover, Phase};
 use super::packer::Packer;
 use super::seeds::Candidate;
-use super::tune;
 use crate::api::Objective;
 use crate::model::SiteId;
 
@@ -25,6 +24,8 @@ pub struct Stage {
 /// Missing a limit by some share first weighs like this many times that share of the objective. The weight
 /// rises while the search is outside the limits and falls while it is inside, so that it follows their edge.
 const FIRST_PENALTY: f64 = 3.0;
+/// The logarithm of the factor by which it can rise in one walk.
+const PENALTY_PACE: f64 = 60.0;
 const PENALTIES: (f64, f64) = (0.3, 1e4);
 
 /// The best draft that a walk from `from` meets.
@@ -39,14 +40,14 @@ pub fn anneal<'a>(
     let (mut best, mut current, mut next) = (from.clone(), from.clone(), from.clone());
     // A move shifts about one task's share of the objective.
     let usual = match (aim.minimize, stage.phase) {
-        (Objective::Cost, Phase::Pack) => tune("TCP", 0.5),
-        (Objective::Cost, Phase::Polish) => tune("TCX", 0.15),
-        (Objective::Time, Phase::Pack) => tune("TTP", 0.5),
-        (Objective::Time, Phase::Polish) => tune("TTX", 1.0),
+        (Objective::Cost, Phase::Pack) => 0.5,
+        (Objective::Cost, Phase::Polish) => 0.15,
+        (Objective::Time, Phase::Pack) => 0.5,
+        (Objective::Time, Phase::Polish) => 1.0,
     } * guide.grain;
     // A walk that is too short to repair what heat undoes should stay cold.
-    let packings = stage.work as f64 / super::packing_work(guide.cx) as f64;
-    let length = (packings / (tune("COLD", 10.0) * from.draft.steps.len() as f64)).min(1.0);
+    let packings = stage.work as f64 / guide.packing_work as f64;
+    let length = (packings / (3.0 * from.draft.steps.len() as f64)).min(1.0);
     let usual = usual * if aim.minimize == Objective::Cost { length } else { length.sqrt() };
     let mut mover = Mover::new(guide, packer.offers, aim, stage.phase, stage.only);
     mover.adopt(&mut current.draft);
@@ -55,7 +56,9 @@ pub fn anneal<'a>(
         let before = packer.work;
         next.draft.clone_from(&current.draft);
         packer.work += 10 + next.draft.steps.len() as u64 / 4;
-        let Some(kind) = mover.change(&mut next.draft, &current.score, rng) else { continue };
+        if mover.change(&mut next.draft, &current.score, rng).is_none() {
+            continue;
+        }
         next.score = packer.score(&mut next.draft);
         if aim.prefers(&next.score, &best.score) {
             best.draft.clone_from(&next.draft);
@@ -65,14 +68,12 @@ pub fn anneal<'a>(
         let temperature = usual * stage.heat.0 * (stage.heat.1 / stage.heat.0).powf(done);
         let rise = aim.energy(&next.score) - aim.energy(&current.score)
             + penalty * (aim.strain(&next.score) - aim.strain(&current.score));
-        let accepted = rise <= -temperature * rng.random::<f64>().ln();
-        super::stat(stage.phase, kind, packer.work - before, accepted, rise);
-        if accepted {
+        if rise <= -temperature * rng.random::<f64>().ln() {
             std::mem::swap(&mut current, &mut next);
             mover.adopt(&mut current.draft);
             packer.work += current.draft.steps.len() as u64;
         }
-        let pace = (tune("PACE", 60.0) * (packer.work - before) as f64 / stage.work as f64).min(0.05);
+        let pace = (PENALTY_PACE * (packer.work - before) as f64 / stage.work as f64).min(0.05);
         penalty = (penalty * if aim.miss(&current.score) > 0.0 { 1.0 + pace } else { 1.0 - pace * 0.5 })
             .clamp(PENALTIES.0, PENALTIES.1);
     }

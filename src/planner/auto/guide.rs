@@ -18,6 +18,8 @@ pub struct Guide<'a> {
     pub grain: f64,
     /// No plan takes fewer seconds than this, which is never zero.
     pub shortest: f64,
+    /// About the work of packing every task once.
+    pub packing_work: u64,
     /// For each task, a typical time from its start to the end of the workflow.
     ranks: Vec<f64>,
     /// For each task, the share of all work that comes before it when results are finished one by one.
@@ -83,6 +85,9 @@ impl<'a> Guide<'a> {
             groups: Groups::new(cx),
             depths: depths(cx, |task| heads[task] + shortest(task)),
             heads,
+            packing_work: cx.tasks.iter().fold(40, |work, &task| {
+                work + 50 + 4 * (cx.inputs(task).len() + cx.after(task).len()) as u64
+            }),
             shortest: (cx.makespan_bound() - cx.start.now).max(1e-3),
             grain: (typical_runtime / seconds / cx.tasks.len() as f64).sqrt().min(0.1),
             tails,

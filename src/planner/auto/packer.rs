@@ -287,10 +287,8 @@ impl<'a> Packer<'a> {
             let (length, price) = (lease.end - lease.start, cx.machines[instance.pool].price);
             let billed = pool.billed(length);
             let step = if billed > pool.minimum { pool.increment } else { billed.max(pool.increment) };
-            nearly_saved += super::tune("ROUND", 0.5)
-                * price
-                * step
-                * (1.0 - (1.0 - (billed - length) / step).max(0.0).sqrt());
+            // The less of its last increment a lease uses, the more of that counts as won back.
+            nearly_saved += 0.5 * price * step * (1.0 - (1.0 - (billed - length) / step).max(0.0).sqrt());
             powers += ((instance.last - cx.start.now) / span.max(f64::MIN_POSITIVE)).powi(4);
             used += 1.0;
         }

@@ -8,13 +8,13 @@ use rand_pcg::Pcg64Mcg;
 use super::aim::Aim;
 use super::anneal::{Stage, anneal};
 use super::guide::Guide;
+use super::layout::Layout;
 use super::moves::Phase;
 use super::packer::{Offers, Packer};
-use super::seeds::{Candidate, Layout, sow};
+use super::seeds::{Candidate, sow};
 use super::tariff::{Tariff, Terms};
-use super::tune;
 use crate::api::Objective;
-use crate::model::SiteId;
+
 use crate::planner::strategies::Settings;
 
 /// Work is always split into this many lanes, so that the plan does not depend on the machine.
@@ -28,11 +28,11 @@ const FAR_BEHIND: f64 = 0.3;
 /// What all searches of one planning share.
 pub struct Searcher<'a> {
     pub guide: &'a Guide<'a>,
-    pub settings: &'a Settings<'a>,
+    settings: &'a Settings<'a>,
     /// The work of each lane that makes up all of the planning.
-    pub budget: u64,
+    budget: u64,
     /// The work done by the first lane.
-    pub spent: AtomicU64,
+    spent: AtomicU64,
 }
 
 /// Where tasks may run.
@@ -51,10 +51,14 @@ struct Search<'a> {
     lanes: Vec<(Packer<'a>, Pcg64Mcg)>,
 }
 
-impl Searcher<'_> {
-    /// The best draft for `aim` that `share` of the budget finds, from those `known` and new ones. There is
+impl<'a> Searcher<'a> {
+    pub fn new(guide: &'a Guide<'a>, settings: &'a Settings<'a>, budget: u64) -> Self {
+        Self { guide, settings, budget, spent: AtomicU64::new(0) }
+    }
+
+    /// The best draft for `aim` that `share` of the budget finds, from one that is `known` and new ones. There is
     /// none only if no one site can run every task.
-    pub fn search(&self, aim: Aim, scope: Scope, share: f64, known: &[&Candidate]) -> Option<Candidate> {
+    pub fn search(&self, aim: Aim, scope: Scope, share: f64, known: Option<&Candidate>) -> Option<Candidate> {
         let offers = Offers::new(self.guide, &aim);
         let stream = self.spent.load(Ordering::Relaxed) * LANES as u64;
         let lanes = (0..LANES as u64)
@@ -63,7 +67,7 @@ impl Searcher<'_> {
         let mut search =
             Search { searcher: self, guide: self.guide, aim, scope, budget, lanes: lanes.collect() };
         let mut field = search.first_drafts();
-        field.extend(known.iter().copied().cloned());
+        field.extend(known.cloned());
         search.improve(field)
     }
 }
@@ -104,24 +108,12 @@ impl<'a> Search<'a> {
 
     /// How many jobs of about `passes` packings each fit in `share` of the budget, from one for each lane.
     fn affordable(&self, share: f64, passes: u64) -> usize {
-        LANES * (self.share(share) / (passes * super::packing_work(self.guide.cx))).max(1) as usize
+        LANES * (self.share(share) / (passes * self.guide.packing_work)).max(1) as usize
     }
 
     fn layouts(&mut self) -> Vec<Layout> {
-        let (guide, aim, now) = (self.guide, self.aim, self.guide.cx.start.now);
-        let shortest = guide.shortest;
-        let allowed = (aim.deadline - now).max(shortest);
-        let terms = match aim.minimize {
-            Objective::Cost => [(allowed, 0.95, 0.0), (allowed, 0.75, 0.02), (allowed, 0.5, 0.3)],
-            Objective::Time if aim.budget.min(aim.expected_budget).is_finite() => {
-                [(f64::INFINITY, 0.9, 0.0), (3.0 * shortest, 0.8, 0.1), (1.5 * shortest, 0.8, 1.0)]
-            }
-            Objective::Time => {
-                [(1.2 * shortest, 0.9, 30.0), (2.0 * shortest, 0.9, 3.0), (5.0 * shortest, 0.9, 1.0)]
-            }
-        };
-        let tariffs = terms
-            .map(|(span, efficiency, impatience)| Tariff::new(guide, Terms { span, efficiency, impatience }));
+        let guide = self.guide;
+        let tariffs = Terms::for_aim(guide, &self.aim).map(|terms| Tariff::new(guide, terms));
         let singles = tariffs[0].single_sites();
         if self.scope == Scope::OneSite {
             return singles
@@ -143,7 +135,7 @@ impl<'a> Search<'a> {
             (2, hub(0)),
         ];
         let starts = starts.into_iter().unique().take(self.affordable(0.1, 20)).collect_vec();
-        let limit = self.share(0.2).max(8 * super::packing_work(guide.cx));
+        let limit = self.share(0.2).max(8 * guide.packing_work);
         let placed = self.run(&starts, |&(tariff, hub), packer, _| {
             let (layout, cost, work) = Layout::searched(&tariffs[tariff], hub, limit);
             packer.work += work;
@@ -206,11 +198,10 @@ impl<'a> Search<'a> {
         let better = |a: Candidate, b: Candidate| if aim.prefers(&b.score, &a.score) { b } else { a };
         let mut best = field.iter().cloned().reduce(better)?;
         let left = self.budget.saturating_sub(self.lanes[0].0.work) as f64;
-        let pack = if aim.minimize == Objective::Cost { tune("PACKC", 0.5) } else { tune("PACKT", 0.15) };
+        let pack = if aim.minimize == Objective::Cost { 0.6 } else { 0.15 };
         // Small problems are done with sooner, and gain more from several walks than from a long one.
         let tasks = guide.cx.tasks.len() as f64;
-        let repeats = (left / (super::packing_work(guide.cx) as f64 * tasks * tasks * tune("REP", 3.0)))
-            .clamp(1.0, 8.0) as usize;
+        let repeats = (left / (guide.packing_work as f64 * 3.0 * tasks * tasks)).clamp(1.0, 8.0) as usize;
         // Each round: the phase, the walks of each lane, from how many drafts, the heat, and its share.
         let rounds = [
             (Phase::Pack, 2 * repeats, 4 * repeats, (1.0, 0.2), 0.4 * pack),
@@ -219,7 +210,6 @@ impl<'a> Search<'a> {
             (Phase::Polish, repeats, 2 * repeats, (1.0, 0.1), 0.7 * (1.0 - pack)),
             (Phase::Polish, 1, 1, (0.15, 0.01), 0.3 * (1.0 - pack)),
         ];
-        super::trace("seeds", &field, self.lanes[0].0.work);
         for (round, (phase, walks, drafts, heat, share)) in rounds.into_iter().enumerate() {
             if aim.is_reached(&best.score) {
                 break;
@@ -232,31 +222,33 @@ impl<'a> Search<'a> {
             let starts = starts.into_iter().cycle().take(walks * LANES).enumerate().collect_vec();
             let work = (left * share) as u64 / walks as u64;
             field = self.run(&starts, |&(walk, from), packer, rng| {
-                let only: Option<SiteId> = from.draft.only_site().filter(|_| scope == Scope::OneSite);
+                let only = from.draft.only_site().filter(|_| scope == Scope::OneSite);
                 // No one temperature suits every problem.
-                let heat = (heat.0 * tune("HOT", 3.0).powi((walk % 2 + walk / 2 % 2) as i32), heat.1);
+                let heat = (heat.0 * 3.0_f64.powi((walk % 2 + walk / 2 % 2) as i32), heat.1);
                 anneal(guide, packer, from, Stage { phase, heat, work, only }, rng)
             });
             best = field.iter().cloned().fold(best, better);
-            super::trace("round", &field, self.lanes[0].0.work);
         }
         Some(self.without_delays(best))
     }
 
-    /// Opens as early as they can the berths that wait for no gain.
+    /// Opens earlier the berths that wait for no gain: first all together, then one by one.
     fn without_delays(&mut self, mut best: Candidate) -> Candidate {
-        let delayed = best.draft.fleet.iter().positions(|berth| berth.opens > 0.0).map(Some).collect_vec();
-        let tries = self.affordable(0.01, 1);
-        for berth in
-            [None].into_iter().filter(|_| !delayed.is_empty()).chain(delayed.iter().copied()).take(tries)
+        let (cx, fleet) = (self.guide.cx, &best.draft.fleet);
+        let waits = best
+            .draft
+            .runs()
+            .map(|run| run.start - cx.start.now - cx.problem.pools[fleet[run.berth()].pool].startup);
+        let common = waits.fold(f64::INFINITY, f64::min);
+        let together = (common > 0.0).then_some((0..fleet.len(), common));
+        let alone =
+            fleet.iter().positions(|berth| berth.opens > 0.0).map(|berth| (berth..berth + 1, f64::INFINITY));
+        for (berths, seconds) in
+            together.into_iter().chain(alone).take(4 + self.affordable(0.01, 1)).collect_vec()
         {
             let mut draft = best.draft.clone();
-            match berth.and_then(|berth| draft.fleet.get_mut(berth)) {
-                Some(berth) => berth.opens = 0.0,
-                None => {
-                    let least = draft.fleet.iter().map(|berth| berth.opens).fold(f64::INFINITY, f64::min);
-                    draft.fleet.iter_mut().for_each(|berth| berth.opens -= least);
-                }
+            for berth in &mut draft.fleet[berths] {
+                berth.opens = (berth.opens - seconds).max(0.0);
             }
             let score = self.lanes[0].0.score(&mut draft);
             if !self.aim.prefers(&best.score, &score) {

@@ -5,12 +5,10 @@ use itertools::Itertools;
 use super::aim::Score;
 use super::draft::{Berth, Draft, Step};
 use super::guide::{Guide, Taste};
+use super::layout::{Layout, SiteWork};
 use super::moves;
 use super::packer::Packer;
-use super::placement::Placement;
-use super::tariff::Tariff;
 use crate::api::Objective;
-use crate::model::{SiteId, TaskId};
 use crate::planner::builder::Way;
 
 /// A draft that has been scored.
@@ -18,42 +16,6 @@ use crate::planner::builder::Way;
 pub struct Candidate {
     pub draft: Draft,
     pub score: Score,
-}
-
-/// Where a first draft puts its tasks.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Layout {
-    /// Wherever the packer likes, with this thrift.
-    Greedy(f64),
-    Placed {
-        sites: Vec<Option<SiteId>>,
-        twins: Vec<(TaskId, SiteId)>,
-    },
-}
-
-impl Layout {
-    pub fn single(guide: &Guide, site: SiteId) -> Self {
-        Self::Placed {
-            sites: (0..guide.cx.jobs.len()).map(|task| guide.cx.is_pending(task).then_some(site)).collect(),
-            twins: Vec::new(),
-        }
-    }
-
-    fn loads(&self, guide: &Guide) -> Vec<Load> {
-        let Self::Placed { sites, twins } = self else { return Vec::new() };
-        let mut tasks = vec![Vec::new(); guide.pools.len()];
-        let runs = sites.iter().enumerate().filter_map(|(task, site)| Some((task, (*site)?)));
-        runs.chain(twins.iter().copied()).for_each(|(task, site)| tasks[site].push(task));
-        tasks.into_iter().enumerate().map(|(site, tasks)| Load::new(guide, site, tasks)).collect()
-    }
-
-    /// The best placement found from `hub` within `limit` work, its estimated cost, and the work spent.
-    pub fn searched(tariff: &Tariff, hub: Option<SiteId>, limit: u64) -> (Self, f64, u64) {
-        let mut placement = Placement::new(tariff, hub);
-        placement.descend(limit);
-        let (cost, work) = (placement.cost(), placement.work);
-        (Self::Placed { sites: placement.sites().to_vec(), twins: placement.twins() }, cost, work)
-    }
 }
 
 /// The settings from which a draft is made for a layout.
@@ -72,6 +34,8 @@ struct Recipe {
 struct Size {
     span: f64,
     margin: f64,
+    /// A further margin, in full where a short lease costs little and not at all where it costs as much as a long one.
+    boost: f64,
 }
 
 /// Whatever the budget, a layout gets about this many packings.
@@ -89,45 +53,7 @@ struct Sower<'a, 'p> {
     best: Option<(Recipe, Candidate)>,
     /// The draft that would be the answer if nothing more were done.
     safest: Option<Candidate>,
-    loads: Vec<Load>,
-}
-
-/// The work that a layout gives one site.
-#[derive(Clone, Default)]
-struct Load {
-    work: f64,
-    /// What all its tasks request together.
-    cpu: f64,
-    /// Amounts of the work, each with a time before and after it in which none of it can be done.
-    squeezes: Vec<(f64, f64)>,
-}
-
-impl Load {
-    fn new(guide: &Guide, site: SiteId, mut tasks: Vec<TaskId>) -> Self {
-        let (cx, mut squeezes) = (guide.cx, Vec::new());
-        let work = |task: TaskId| {
-            let job = &cx.jobs[task];
-            job.cpu * (job.runtime + job.always_staged / cx.problem.sites[site].staging_speed)
-        };
-        for (near, far) in [(&guide.heads, &guide.tails), (&guide.tails, &guide.heads)] {
-            tasks.sort_by(|&a, &b| near[b].total_cmp(&near[a]));
-            squeezes.extend(tasks.iter().scan((0.0, f64::INFINITY), |(sum, least), &task| {
-                (*sum, *least) = (*sum + work(task), far[task].min(*least));
-                Some((*sum, near[task] + *least))
-            }));
-        }
-        Self {
-            work: tasks.iter().map(|&task| work(task)).sum(),
-            cpu: tasks.iter().map(|&task| cx.jobs[task].cpu).sum(),
-            squeezes,
-        }
-    }
-
-    /// The work that would need as large a fleet, if it could be spread over all of `window`.
-    fn pressure(&self, window: f64) -> f64 {
-        let squeezed = self.squeezes.iter().map(|&(work, closed)| work / (1.0 - closed / window).max(0.05));
-        squeezed.fold(self.work, f64::max)
-    }
+    loads: Vec<SiteWork>,
 }
 
 /// The most promising and the best draft for `layout` that tuning one setting at a time finds within `budget`.
@@ -141,7 +67,7 @@ pub fn sow<'a>(
     let way = if packer.aim.minimize == Objective::Time { Way::Fastest } else { Way::Cheapest };
     let mut sower = Sower {
         guide,
-        limit: packer.work + budget.max(LEAST_TRIES * super::packing_work(guide.cx)),
+        limit: packer.work + budget.max(LEAST_TRIES * guide.packing_work),
         packer,
         layout,
         best: None,
@@ -150,7 +76,7 @@ pub fn sow<'a>(
     };
     let recipe = Recipe { size: None, taste: Taste::Cheap, depth: 0.0, thrift: THRIFTS[1], way };
     match *layout {
-        Layout::Greedy(thrift) => drop(sower.attempt(Recipe { thrift, ..recipe })),
+        Layout::Greedy(thrift) => _ = sower.attempt(Recipe { thrift, ..recipe }),
         Layout::Placed { .. } => sower.size_fleet(recipe),
     }
     if budget > 0 {
@@ -163,7 +89,7 @@ impl Sower<'_, '_> {
     fn is_done(&self) -> bool {
         self.safest.as_ref().is_some_and(|best| {
             let grace = if self.packer.aim.miss(&best.score) > 0.0 {
-                LEAST_TRIES * super::packing_work(self.guide.cx)
+                LEAST_TRIES * self.guide.packing_work
             } else {
                 0
             };
@@ -184,12 +110,15 @@ impl Sower<'_, '_> {
                 self.size_fleet(Recipe { taste, ..*recipe });
             }
         }
-        for step in [1.25, 1.1, 1.04] {
-            let scaled = |size: Size, factor: f64| Size { margin: size.margin * factor, ..size };
-            self.vary([1.0 / step, step], |recipe, factor| Recipe {
-                size: recipe.size.map(|size| scaled(size, factor)),
-                ..recipe
-            });
+        for step in [1.25_f64, 1.1, 1.1, 1.04] {
+            self.vary(
+                [(1.0 / step, 1.0), (step, 1.0), (1.0 / step, step.powi(4)), (1.0, step.powi(2))],
+                |recipe, (margin, boost)| {
+                    let scaled =
+                        |size: Size| Size { margin: size.margin * margin, boost: size.boost * boost, ..size };
+                    Recipe { size: recipe.size.map(scaled), ..recipe }
+                },
+            );
             self.vary([step.powi(-3), step.powi(3)], |recipe, factor| Recipe {
                 depth: recipe.depth.max(0.05) * factor,
                 ..recipe
@@ -201,7 +130,10 @@ impl Sower<'_, '_> {
     fn vary<T>(&mut self, values: impl IntoIterator<Item = T>, change: impl Fn(Recipe, T) -> Recipe) {
         for value in values {
             if let Some(&(best, _)) = self.best.as_ref().filter(|_| !self.is_done()) {
-                Some(change(best, value)).filter(|&recipe| recipe != best).map(|recipe| self.attempt(recipe));
+                let recipe = change(best, value);
+                if recipe != best {
+                    self.attempt(recipe);
+                }
             }
         }
     }
@@ -216,7 +148,7 @@ impl Sower<'_, '_> {
             });
         let allowed = (aim.deadline - guide.cx.start.now).max(guide.shortest);
         let unhurried = alone.fold(0.0, f64::max) + guide.shortest;
-        let (mut size, mut growth) = (Size { span: unhurried.min(allowed), margin: 1.0 }, 1.06);
+        let (mut size, mut growth) = (Size { span: unhurried.min(allowed), margin: 1.0, boost: 1.0 }, 1.06);
         let (mut fleet, mut best, mut failures) = (Vec::new(), None::<Score>, 0);
         while failures < 2 && size.margin < MOST_MARGIN && !self.is_done() {
             let larger = self.fleet(recipe.taste, size);
@@ -237,11 +169,16 @@ impl Sower<'_, '_> {
     }
 
     /// The open leases, and enough new instances for each site's work.
-    fn fleet(&self, taste: Taste, Size { span, margin }: Size) -> Vec<Berth> {
+    fn fleet(&self, taste: Taste, Size { span, margin, boost }: Size) -> Vec<Berth> {
         let (guide, cx) = (self.guide, self.guide.cx);
         let mut fleet = Draft::new(cx, Vec::new(), Way::Direct, 0.0).fleet;
         for (site, load) in self.loads.iter().enumerate().filter(|(_, load)| load.cpu > 0.0) {
             let pools = guide.ranked(site, taste, span);
+            let first = &cx.problem.pools[pools[0]];
+            let margin = margin
+                * boost
+                    .powf(1.0 - first.price(first.startup) / first.price(span).max(f64::MIN_POSITIVE))
+                    .min(MOST_MARGIN);
             let (mut work, mut cpu) = (margin * load.pressure(guide.window(pools[0], span)), load.cpu);
             let open = cx.start.leases.iter().filter(|lease| cx.machines[lease.pool].site == site);
             work -= open.clone().map(|lease| guide.power(lease.pool) * span).sum::<f64>();

@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
+use super::aim::Aim;
 use super::guide::{Guide, Taste};
+use crate::api::Objective;
 use crate::model::{DatasetId, SiteId, SiteSet, TaskId};
 use crate::planner::Context;
 
@@ -57,6 +59,23 @@ pub struct Terms {
     pub efficiency: f64,
     /// A second of copying weighs as much as this many CPUs.
     pub impatience: f64,
+}
+
+impl Terms {
+    /// Three sets of assumptions, from the likeliest. Each leads to other placements.
+    pub fn for_aim(guide: &Guide, aim: &Aim) -> [Self; 3] {
+        let (shortest, allowed) = (guide.shortest, (aim.deadline - guide.cx.start.now).max(guide.shortest));
+        let terms = match aim.minimize {
+            Objective::Cost => [(allowed, 0.95, 0.0), (allowed, 0.75, 0.02), (allowed, 0.5, 0.3)],
+            Objective::Time if aim.budget.min(aim.expected_budget).is_finite() => {
+                [(f64::INFINITY, 0.9, 0.0), (3.0 * shortest, 0.8, 0.1), (1.5 * shortest, 0.8, 1.0)]
+            }
+            Objective::Time => {
+                [(1.2 * shortest, 0.9, 30.0), (2.0 * shortest, 0.9, 3.0), (5.0 * shortest, 0.9, 1.0)]
+            }
+        };
+        terms.map(|(span, efficiency, impatience)| Self { span, efficiency, impatience })
+    }
 }
 
 pub struct Tariff<'a> {

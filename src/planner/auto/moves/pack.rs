@@ -9,8 +9,9 @@ use crate::model::SiteId;
 use crate::planner::auto::draft::{Berth, Step};
 use crate::planner::auto::seeds::THRIFTS;
 
+/// Each move with its weight, which differs between the search for cost and that for time.
 pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
-    let weighted: [(Move, usize, usize); 14] = [
+    let weighted: [(Move, usize, usize); 15] = [
         (add, 4, 3),
         (remove, 5, 2),
         (replace, 8, 3),
@@ -24,6 +25,7 @@ pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
         (roam, 0, 30),
         (disperse, 4, 0),
         (resize, 6, 2),
+        (|edit| add(edit).and_then(|()| remove(edit)), 6, 2),
         (unclose, 2, 0),
     ];
     weighted

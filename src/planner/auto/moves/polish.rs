@@ -10,6 +10,7 @@ use crate::planner::Context;
 use crate::planner::auto::draft::{Berth, Draft};
 use crate::planner::builder::InstanceId;
 
+/// Each move with its weight, which differs between the search for cost and that for time.
 pub(super) fn moves(minimize: Objective) -> Vec<(Move, usize)> {
     let weighted: [(Move, usize, usize); 11] = [
         (relocate, 22, 22),
