@@ -104,7 +104,7 @@ pub struct Outcome {
 pub enum RecordError {
     #[error("the run record has format {0}, and this release reads up to {FORMAT}")]
     Newer(u8),
-    #[error("the run record is damaged: {0}")]
+    #[error("the run record is damaged")]
     Damaged(#[from] std::io::Error),
 }
 
