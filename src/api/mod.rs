@@ -4,6 +4,8 @@
 //! writes [`TaskBinding`] and [`DatasetReplica`] into member clusters, where agents carry them out.
 //! [`Query`] and [`TaskLog`] carry the command line's questions. Doc comments on fields are what `kubectl explain` shows.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
+
 mod authoring;
 mod batch;
 mod binding;

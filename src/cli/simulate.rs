@@ -154,8 +154,9 @@ fn sum_up(simulation: &Simulation, trials: &[Trial]) -> Outcome {
 fn print(outcome: &Outcome) -> io::Result<()> {
     let mut out = TabWriter::new(io::stdout());
     writeln!(out, "\tPLANNED\tMEAN\tMIN\tMEDIAN\t95%\tMAX")?;
-    let rows: [(_, _, _, fn(f64) -> String); 2] = [
-        ("Makespan", outcome.planned.makespan, &outcome.makespan, |seconds| time(seconds).to_string()),
+    let duration: fn(f64) -> String = |seconds| time(seconds).to_string();
+    let rows = [
+        ("Makespan", outcome.planned.makespan, &outcome.makespan, duration),
         ("Cost", outcome.planned.cost, &outcome.cost, money),
     ];
     for (name, planned, spread, show) in rows {

@@ -9,10 +9,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::fleet::{Fleet, Health};
-use super::status::{Reporter, retry_token};
+use super::status::{Reporter, is_cancelled, retry_token};
 use super::workflows::Subject;
 use super::{Hub, lifecycle, secrets};
-use crate::api::{Workflow, labels};
+use crate::api::Workflow;
 use crate::run::{Identity, Run};
 use crate::service::now_ms;
 
@@ -99,7 +99,7 @@ pub async fn admit(
 }
 
 async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) -> anyhow::Result<Verdict> {
-    if workflow.annotations().get(labels::CANCEL).is_some_and(|value| value == "true") {
+    if is_cancelled(workflow.meta()) {
         return Ok(Verdict::Refuse("Cancelled", "the run was cancelled before it began".into()));
     }
     if let Some((name, _)) = fleet.sites.iter().find(|(_, site)| site.health == Health::Connecting) {

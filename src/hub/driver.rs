@@ -10,17 +10,18 @@ use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::Hub;
 use super::fleet::{Fleet, Health};
 use super::member::Member;
 use super::metrics::{Metric, Standing};
 use super::statement::Statement;
-use super::status::{Reporter, retry_token};
+use super::status::{Reporter, is_cancelled, retry_token};
 use super::workflows::Subject;
-use super::{Hub, secrets};
-use crate::api::{WorkflowSpec, labels};
+use super::writes::{Change, Trouble, Write, Writes};
+use crate::api::WorkflowSpec;
 use crate::model::SiteId;
-use crate::run::{Action, Answer, BatchObject, Cloud, Event, Outage, Run, SecretCopy, Wishes};
-use crate::service::{MESSAGE_LIMIT, clean, now_ms};
+use crate::run::{Action, Answer, Cloud, Event, Outage, Run, Wishes};
+use crate::service::now_ms;
 
 /// Progress can be read back from the members, so it is saved only this often, or less for a large record.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -29,8 +30,6 @@ const STEP_REST: u32 = 9;
 const SAVE_REST: u32 = 100;
 /// Steps of a larger run are moved off the threads that serve the others.
 const LARGE: usize = 2000;
-/// Writes to a site that have stopped failing for this many seconds are no longer held against it.
-const FORGIVEN_AFTER: f64 = 45.0;
 
 pub enum Exit {
     /// The run has ended, and its status says so.
@@ -41,21 +40,15 @@ pub enum Exit {
     Deleted,
 }
 
-enum Done {
-    Planned(anyhow::Result<Box<Answer>>),
-    Wrote(SiteId, anyhow::Result<()>),
-}
-
 pub struct Driver<'a> {
     hub: &'a Arc<Hub>,
     uid: &'a str,
     run: Run,
     reporter: &'a mut Reporter,
-    background: JoinSet<Done>,
+    plans: JoinSet<anyhow::Result<Box<Answer>>>,
+    writes: Writes,
     fleet: Option<Arc<Fleet>>,
     cloud: Option<Arc<Cloud>>,
-    /// Sites that refuse this run's writes, and when they last did.
-    refusing: HashMap<SiteId, (Outage, f64)>,
     /// Sites whose DataCenter is gone, since when.
     missing: HashMap<SiteId, f64>,
     /// The generation of the Workflow that was last compared with the record.
@@ -73,14 +66,14 @@ impl<'a> Driver<'a> {
         Self {
             statement: stored.unwrap_or_else(|| Statement::new(identity.clone())),
             has_ended: run.record().outcome.is_some(),
+            writes: Writes::new(hub.clone(), identity.clone()),
             hub,
             uid,
             run,
             reporter,
-            background: JoinSet::new(),
+            plans: JoinSet::new(),
             fleet: None,
             cloud: None,
-            refusing: HashMap::new(),
             missing: HashMap::new(),
             generation: None,
             saved: None,
@@ -105,10 +98,10 @@ impl<'a> Driver<'a> {
                 self.run.record().outcome.as_ref().is_some_and(|outcome| outcome.final_at.is_some());
             let unsaved = self.save_progress(self.run.is_over() || (leaving && is_final)).await?;
             let unshown = match seen.as_ref().filter(|_| !leaving) {
-                Some(object) => self.reporter.show(object.meta(), &self.run).await?,
+                Some(object) => self.reporter.show(object.meta(), &self.run).await,
                 None => None,
             };
-            if self.run.is_over() || (leaving && is_final) {
+            if (self.run.is_over() && unshown.is_none()) || (leaving && is_final) {
                 self.hub.registry.leave(&self.run.record().identity.run);
                 return Ok(if leaving { Exit::Deleted } else { Exit::Over });
             }
@@ -116,12 +109,11 @@ impl<'a> Driver<'a> {
             if rest > Duration::from_millis(1) {
                 sleep(rest).await;
             }
-            let forgiven = self.refusing.values().map(|(_, last)| last + FORGIVEN_AFTER);
             let waits = self
                 .run
                 .next_step()
                 .into_iter()
-                .chain(forgiven)
+                .chain(self.writes.next_pardon())
                 .map(|at| (at - self.now()).clamp(0.0, 86400.0));
             let alarm = waits
                 .map(|wait| Instant::now() + Duration::from_secs_f64(wait))
@@ -133,10 +125,8 @@ impl<'a> Driver<'a> {
                 changed = fleets.changed() => changed?,
                 changed = subject.changed() => changed?,
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
-                Some(done) = self.background.join_next() => self.take(done?)?,
-            }
-            while let Some(done) = self.background.try_join_next() {
-                self.take(done?)?;
+                Some(answer) = self.plans.join_next() => self.take_answer(answer?),
+                Some(trouble) = self.writes.trouble() => self.take_trouble(trouble),
             }
         }
     }
@@ -147,7 +137,7 @@ impl<'a> Driver<'a> {
     }
 
     fn seconds(&self, unix_millis: i64) -> f64 {
-        (unix_millis - self.run.record().identity.admitted_at) as f64 / 1e3
+        self.run.record().identity.seconds_at(unix_millis)
     }
 
     /// Whether a run that has spent nothing should give way to a new one.
@@ -181,7 +171,7 @@ impl<'a> Driver<'a> {
         let mut wishes = workflow.map_or_else(
             || self.run.record().wishes.clone(),
             |workflow| Wishes {
-                cancel: workflow.annotations().get(labels::CANCEL).is_some_and(|value| value == "true"),
+                cancel: is_cancelled(workflow.meta()),
                 retry: retry_token(workflow.meta()).to_owned(),
                 ..Wishes::from(&workflow.spec)
             },
@@ -194,11 +184,11 @@ impl<'a> Driver<'a> {
         if self.cloud.replace(fleet.cloud.clone()).is_none_or(|known| !Arc::ptr_eq(&known, &fleet.cloud)) {
             self.run.observe(now, Event::Cloud((*fleet.cloud).clone()));
         }
-        self.refusing.retain(|_, (_, last)| now < *last + FORGIVEN_AFTER);
+        self.writes.pardon();
         for site in 0..self.run.problem().sites.len() {
             let outage =
                 match fleet.sites.get(&self.run.problem().sites[site].name).map(|state| &state.health) {
-                    Some(Health::Ready) => self.refusing.get(&site).map(|(outage, _)| outage.clone()),
+                    Some(Health::Ready) => self.writes.refusal(site),
                     Some(Health::Connecting) => {
                         Some(Outage { since: now, cause: "the hub is connecting to it".into() })
                     }
@@ -293,73 +283,39 @@ impl<'a> Driver<'a> {
     }
 
     fn start(&mut self, action: Action) {
-        let (hub, tenant) = (self.hub.clone(), self.run.record().identity.namespace.clone());
         match action {
             Action::Save => {}
             Action::Notify { warning, reason, message } => self.reporter.notify(warning, reason, &message),
             Action::Plan(request) => {
-                let tasks = self.run.problem().tasks.len();
-                self.background.spawn(async move {
-                    Done::Planned(
-                        hub.metrics.time(Metric::Planning, hub.planners.solve(request, tasks)).await,
-                    )
+                let (hub, tasks) = (self.hub.clone(), self.run.problem().tasks.len());
+                self.plans.spawn(async move {
+                    hub.metrics.time(Metric::Planning, hub.planners.solve(request, tasks)).await
                 });
             }
-            Action::Create { site, object, secrets } => {
-                let Some(member) = self.member(site) else { return };
-                self.background.spawn(async move {
-                    let write = create(&hub, &member, &tenant, *object, secrets);
-                    Done::Wrote(site, hub.metrics.time(Metric::Dispatch, write).await)
-                });
-            }
-            Action::Order { site, kind, name, orders } => {
-                let Some(member) = self.member(site) else { return };
-                self.background.spawn(async move {
-                    let write = member.order(&tenant, kind, &name, &orders);
-                    Done::Wrote(site, hub.metrics.time(Metric::Dispatch, write).await)
-                });
-            }
+            Action::Create { site, object, secrets } => self.write(site, Change::Create(object, secrets)),
+            Action::Order { site, kind, name, orders } => self.write(site, Change::Order(kind, name, orders)),
         }
     }
 
-    fn take(&mut self, done: Done) -> anyhow::Result<()> {
-        let now = self.now();
-        match done {
-            Done::Planned(answer) => self.run.observe(now, Event::Planned(answer?)),
-            Done::Wrote(site, Ok(())) => _ = self.refusing.remove(&site),
-            Done::Wrote(site, Err(error)) => {
-                let cause = clean(&format!("{error:#}"), MESSAGE_LIMIT);
-                tracing::warn!(uid = self.uid, data_center = self.run.problem().sites[site].name, "{cause}");
-                let since = self.refusing.get(&site).map_or(now, |(outage, _)| outage.since);
-                self.refusing.insert(site, (Outage { since, cause }, now));
-            }
+    fn write(&mut self, site: SiteId, change: Change) {
+        if let Some(member) = self.member(site) {
+            self.writes.send(Write { site, member, change });
         }
-        Ok(())
     }
-}
 
-/// Secrets go first, so that no pod waits for them.
-async fn create(
-    hub: &Hub,
-    member: &Member,
-    tenant: &str,
-    object: BatchObject,
-    copies: Vec<SecretCopy>,
-) -> anyhow::Result<()> {
-    let binding = match object {
-        BatchObject::Datasets(replica) => return member.create(tenant, replica).await.map(drop),
-        BatchObject::Tasks(binding) => binding,
-    };
-    for copy in &copies {
-        let mut secret = secrets::read(&hub.client, tenant, copy).await?;
-        secret.metadata.labels.clone_from(&binding.metadata.labels);
-        member.create(tenant, secret).await?;
-    }
-    let name = binding.name_any();
-    if let Some(uid) = member.create(tenant, binding).await? {
-        for copy in &copies {
-            member.adopt_secret(tenant, &copy.name, &name, &uid).await?;
+    fn take_answer(&mut self, answer: anyhow::Result<Box<Answer>>) {
+        match answer {
+            Ok(answer) => self.run.observe(self.now(), Event::Planned(answer)),
+            // The same request would fail again.
+            Err(error) => self.run.refuse("PlannerFailed", format!("{error:#}")),
         }
     }
-    Ok(())
+
+    fn take_trouble(&mut self, trouble: Trouble) {
+        match trouble {
+            Trouble::Refusals => {}
+            Trouble::SecretMissing { message, lasting: true } => self.run.refuse("MissingSecret", message),
+            Trouble::SecretMissing { message, .. } => self.reporter.notify(true, "MissingSecret", &message),
+        }
+    }
 }

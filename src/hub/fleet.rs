@@ -29,7 +29,7 @@ const RETRY: Duration = Duration::from_secs(2);
 /// The valid resources, and the state of each site.
 pub struct Fleet {
     pub cloud: Arc<Cloud>,
-    /// Every DataCenter, valid or not.
+    /// Every DataCenter, valid or not, and deleted ones that runs have yet to leave.
     pub sites: BTreeMap<String, SiteState>,
 }
 
@@ -145,6 +145,7 @@ pub async fn follow(hub: Arc<Hub>) -> anyhow::Result<()> {
             () = providers.follow() => {}
             () = centers.follow() => {}
             () = secrets.follow() => {}
+            () = tokio::time::sleep(RETRY), if sites.values().any(Site::is_deleted) => {}
             Some((name, epoch, finding)) = findings.recv() => {
                 if !sites.get_mut::<String>(&name).is_some_and(|site| site.take(&hub, epoch, finding)) {
                     continue;
@@ -160,9 +161,11 @@ pub async fn follow(hub: Arc<Hub>) -> anyhow::Result<()> {
 
         let valid_providers = check_providers(&hub, providers, &mut price_lists);
         let mut valid_centers = Vec::new();
-        let is_same =
-            |name: &String, site: &Site| centers.get(name).is_some_and(|center| site.is_for(center));
-        sites.extract_if(.., |name, site| !is_same(name, site)).for_each(|(_, site)| site.retire());
+        // A DataCenter that is made again under its name takes over the probe.
+        sites.retain(|name, site| centers.get(name).is_none_or(|center| site.is_for(center)));
+        let patience = Duration::from_secs_f64(hub.policy.give_up);
+        let gone = sites.extract_if(.., |name, site| !centers.contains_key(name) && !site.lingers(patience));
+        gone.for_each(|(_, site)| site.retire());
         for (name, object) in centers {
             let checked = object.0.as_ref().map_err(|invalid| invalid.error.clone()).and_then(|center| {
                 check_data_center(center, &valid_providers)

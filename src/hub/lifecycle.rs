@@ -114,12 +114,12 @@ async fn advance(
 
 /// Rolls the run's cost up, and removes all but its results. Sites that do not answer are swept when they do.
 async fn retire(hub: &Hub, uid: &str) -> anyhow::Result<()> {
+    hub.registry.leave_all_of(uid);
     let Some(statement) = hub.records.statement(uid) else { return Ok(()) };
     let (run, namespace) = (&statement.identity.run, labels::member_namespace(&statement.identity.namespace));
     hub.accounts.archive(&statement).await?;
     hub.records.delete(uid).await?;
     hub.accounts.close(&statement.identity);
-    hub.registry.leave(run);
 
     let fleet = hub.fleet.borrow().clone();
     let ready =

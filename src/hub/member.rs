@@ -126,6 +126,14 @@ impl Member {
         runs.map(|(run, batches)| (run.clone(), batches.namespace.clone())).collect()
     }
 
+    /// Whether any run has work or data here.
+    pub fn is_in_use(&self) -> bool {
+        let caches = super::lock(&self.caches);
+        let runs = caches.iter().flatten().flat_map(|cache| cache.0.values());
+        let mut reports = runs.flat_map(|run| run.by_name.values()).map(|batch| &batch.report);
+        reports.any(|report| !report.settled || report.usage.stored_bytes > 0)
+    }
+
     /// Makes the namespace for a tenant's work, unless it is there.
     pub async fn prepare(&self, tenant: &str) -> anyhow::Result<()> {
         if super::lock(&self.prepared).contains(tenant) {
@@ -151,8 +159,8 @@ impl Member {
         Ok(())
     }
 
-    /// Creates an object in a tenant's namespace, and returns its UID. One that exists is left as it is.
-    pub async fn create<K>(&self, tenant: &str, mut object: K) -> anyhow::Result<Option<String>>
+    /// Creates an object in a tenant's namespace. One that exists is left as it is.
+    pub async fn create<K>(&self, tenant: &str, mut object: K) -> anyhow::Result<()>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
             + Clone
@@ -169,19 +177,13 @@ impl Member {
             // Someone may have deleted the namespace.
             super::lock(&self.prepared).remove(tenant);
         }
-        let created =
-            created.with_context(|| format!("cannot create {} {}", K::kind(&()), object.name_any()))?;
-        Ok(created.and_then(|created| created.uid()))
+        created.map(drop).with_context(|| format!("cannot create {} {}", K::kind(&()), object.name_any()))
     }
 
     /// Has Kubernetes delete a Secret together with a binding.
-    pub async fn adopt_secret(
-        &self,
-        tenant: &str,
-        secret: &str,
-        binding: &str,
-        uid: &str,
-    ) -> anyhow::Result<()> {
+    pub async fn adopt_secret(&self, tenant: &str, secret: &str, binding: &str) -> anyhow::Result<()> {
+        let bindings = self.batches(BatchKind::Tasks, &labels::member_namespace(tenant));
+        let uid = timely(bindings.get_metadata(binding)).await?.uid();
         let owner =
             json!({"apiVersion": API_VERSION, "kind": TaskBinding::kind(&()), "name": binding, "uid": uid});
         let patch = Patch::Merge(json!({"metadata": {"ownerReferences": [owner]}}));
@@ -207,9 +209,11 @@ impl Member {
         unless(NOT_FOUND, answer).map(drop).with_context(|| format!("cannot update {name}"))
     }
 
-    /// Deletes a run's batches. The agent then removes their pods and data.
+    /// Deletes a run's batches, and Secrets that no binding came to own. The agent then removes pods and data.
     pub async fn sweep(&self, run: &str, namespace: &str) -> anyhow::Result<()> {
-        let selector = self.selector_of(run);
+        let (selector, secrets) =
+            (self.selector_of(run), Api::<Secret>::namespaced(self.client.clone(), namespace));
+        timely(secrets.delete_collection(&DeleteParams::default(), &selector)).await?;
         for kind in BatchKind::ALL {
             timely(self.batches(kind, namespace).delete_collection(&DeleteParams::default(), &selector))
                 .await?;

@@ -22,6 +22,7 @@ mod secrets;
 pub mod statement;
 mod status;
 mod workflows;
+mod writes;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -141,8 +141,8 @@ impl<F: Fn(Finding) + Sync> Monitor<F> {
                     continue;
                 }
             };
-            match object.map(|object| object.0) {
-                Some(Ok(object)) if object.name_any() == probe_name(&self.member) => {
+            match object {
+                Some(DeserializeGuard(Ok(object))) if object.name_any() == probe_name(&self.member) => {
                     let fresh = |report: &Report| {
                         report.sequence != sequence && report.observed_generation >= generation
                     };
@@ -151,8 +151,10 @@ impl<F: Fn(Finding) + Sync> Monitor<F> {
                         heartbeat = Some(finding(report));
                     }
                 }
-                Some(Ok(object)) => self.note(kind, listing[kind as usize].as_mut(), object, deleted),
-                Some(Err(invalid)) => {
+                Some(DeserializeGuard(Ok(object))) => {
+                    self.note(kind, listing[kind as usize].as_mut(), object, deleted)
+                }
+                Some(DeserializeGuard(Err(invalid))) => {
                     let name = invalid.metadata.name.unwrap_or_default();
                     return format!(
                         "the hub cannot read {name}, which a newer agent may have written: {}",

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
+use itertools::Itertools;
 use tokio::sync::Notify;
 
+use super::admission::uid_of;
 use super::budgets::Budgets;
 use super::records::Records;
 use crate::model::location;
@@ -117,6 +119,12 @@ impl Registry {
         inner.runs.remove(run);
         let changed = inner.arbiter.leave(run);
         inner.ring(&changed);
+    }
+
+    /// Forgets whatever runs a Workflow had, saved or not.
+    pub fn leave_all_of(&self, uid: &str) {
+        let runs = super::lock(&self.0).runs.keys().filter(|run| uid_of(run) == uid).cloned().collect_vec();
+        runs.iter().for_each(|run| self.leave(run));
     }
 
     pub fn ring(&self, run: &String) {

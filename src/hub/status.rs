@@ -30,6 +30,11 @@ pub fn retry_token(meta: &ObjectMeta) -> &str {
         .map_or("", String::as_str)
 }
 
+pub fn is_cancelled(meta: &ObjectMeta) -> bool {
+    let value = meta.annotations.as_ref().and_then(|annotations| annotations.get(labels::CANCEL));
+    value.is_some_and(|value| value == "true")
+}
+
 /// Speaks for one Workflow.
 pub struct Reporter {
     hub: Arc<Hub>,
@@ -96,8 +101,8 @@ impl Reporter {
         }
     }
 
-    /// Shows how a run stands. Returns when to call again, if the write was put off.
-    pub async fn show(&mut self, meta: &ObjectMeta, run: &Run) -> anyhow::Result<Option<Instant>> {
+    /// Shows how a run stands. Returns when to call again, if the write was put off or failed.
+    pub async fn show(&mut self, meta: &ObjectMeta, run: &Run) -> Option<Instant> {
         let status = self.status_of(meta, run, run.summary());
         let phase = status.phase.unwrap_or_default();
         let paces = 1 + (run.problem().tasks.len() / TASKS_FOR_EACH_PACE).min(SLOWEST_PACE as usize) as u32;
@@ -105,11 +110,14 @@ impl Reporter {
         // The stages before a run starts are usually over within milliseconds.
         let prompt = phase.is_final() || (status.phase != self.written.phase && phase >= Phase::Running);
         if status == self.written {
-            Ok(None)
+            None
         } else if prompt || due <= Instant::now() {
-            self.write(status).await.map(|()| None)
+            let error = self.write(status).await.err()?;
+            tracing::warn!(uid = self.about.uid, "cannot write the status: {error:#}");
+            self.written_at = Some(Instant::now());
+            Some(Instant::now() + PACE * paces)
         } else {
-            Ok(Some(due))
+            Some(due)
         }
     }
 
@@ -173,7 +181,9 @@ impl Reporter {
             phase: Some(phase),
             message: clean(message, LONGEST_MESSAGE),
             observed_generation: meta.generation,
-            observed_retry: retry_token(meta).to_owned(),
+            // A retry waits until the cancellation is lifted.
+            observed_retry: if is_cancelled(meta) { &self.written.observed_retry } else { retry_token(meta) }
+                .to_owned(),
             conditions,
             ..status
         }

@@ -21,7 +21,7 @@ impl Run {
     }
 
     pub(super) fn look_ahead(&mut self) {
-        let Some(adopted) = &self.record.plan else { return };
+        let Some(adopted) = self.record.plan.as_ref().filter(|adopted| adopted.granted) else { return };
         let (length, planned_end) = (adopted.plan.makespan - adopted.from, adopted.plan.makespan);
         let interval = (self.policy.cool_down / LOOKS)
             .max(length / LOOKS_IN_A_PLAN / LOOKS)

@@ -53,10 +53,7 @@ pub(super) enum Work {
     Copy {
         from: SiteId,
     },
-    /// `overwrite` is set where an earlier attempt of this run may have written.
-    Result {
-        overwrite: bool,
-    },
+    Result,
 }
 
 /// An instance: a pool, and one of its `maxInstances` places. Leases that follow each other share a place, so
@@ -123,6 +120,8 @@ pub(super) struct Link {
     pub seen: Option<Arc<Sighting>>,
     /// When the newest report came.
     pub heard_at: Option<f64>,
+    /// An earlier hub may have created the batch, and its site has not been listed since.
+    pub unconfirmed: bool,
     /// The batch should exist by now.
     pub due: bool,
     /// The orders have changed since they got their serial.
@@ -192,7 +191,7 @@ impl Batch {
     /// Whether the agent has acted on the newest orders, so that its report accounts for them.
     pub fn is_acknowledged(&self) -> bool {
         match (self.life, &self.link.seen) {
-            (Life::Planned, _) => self.link.sent_at.is_none(),
+            (Life::Planned, _) => self.link.sent_at.is_none() && !self.link.unconfirmed,
             (Life::Gone, _) => true,
             (Life::Exists, seen) => seen.as_ref().is_some_and(|seen| {
                 self.link.changed.is_none()
@@ -260,6 +259,7 @@ impl Batch {
 
     /// Takes in how the batch is in its cluster, and says whether there is a new report.
     pub fn see(&mut self, sighting: Option<&Arc<Sighting>>, now: f64) -> bool {
+        self.link.unconfirmed = false;
         let Some(sighting) = sighting else {
             if self.life == Life::Exists {
                 (self.life, self.link.seen) = (Life::Gone, None);
@@ -306,6 +306,7 @@ impl Batch {
 
     /// Fills in what is not stored.
     pub fn restore(&mut self) {
+        self.link.unconfirmed = self.life == Life::Planned;
         self.read_orders();
         self.read_report(f64::NAN);
     }

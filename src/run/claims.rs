@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 
 use super::{Run, Shortfall};
 use crate::api::Quantity;
-use crate::model::SiteId;
+use crate::model::{PoolId, SiteId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
@@ -115,7 +115,8 @@ impl Arbiter {
 
     pub fn grant(&self, run: &str) -> Grant {
         let Some(entry) = self.runs.get(run) else { return Grant::default() };
-        let stores = entry.amounts.iter().filter(|(resource, _)| matches!(resource, Resource::Bytes { .. }));
+        let others =
+            self.used.iter().map(|(resource, used)| (resource.clone(), used - entry.amount(resource)));
         Grant {
             shortfall: None,
             epoch: entry.claim.epoch,
@@ -126,7 +127,7 @@ impl Arbiter {
                 .map(|resource| Shortage(resource, entry.claim.demands[resource]).to_string()),
             contended: entry.contended,
             amounts: entry.amounts.clone(),
-            taken: stores.map(|(resource, own)| (resource.clone(), self.used[resource] - own)).collect(),
+            taken: others.collect(),
         }
     }
 
@@ -231,9 +232,7 @@ impl Run {
         }
         for slot in planned {
             let pool = &problem.pools[slot.0];
-            let resource =
-                Resource::Instances { site: problem.sites[pool.site].name.clone(), pool: pool.name.clone() };
-            let demand = demands.entry(resource).or_default();
+            let demand = demands.entry(self.instances(slot.0)).or_default();
             let (held, least) =
                 (demand.held + u64::from(granted || in_use.contains(&slot)), demand.least + 1);
             *demand = Demand { held, least, most: least, limit: pool.max_instances.into() };
@@ -259,6 +258,19 @@ impl Run {
         }
     }
 
+    fn instances(&self, pool: PoolId) -> Resource {
+        let pool = &self.problem.pools[pool];
+        Resource::Instances { site: self.problem.sites[pool.site].name.clone(), pool: pool.name.clone() }
+    }
+
+    pub(super) fn instances_left_by_others(&self) -> BTreeMap<PoolId, u32> {
+        let left = self.problem.pools.iter().enumerate().filter_map(|(id, pool)| {
+            let taken = *self.grant.taken.get(&self.instances(id)).filter(|&&taken| taken > 0)?;
+            Some((id, u64::from(pool.max_instances).saturating_sub(taken) as u32))
+        });
+        left.collect()
+    }
+
     fn store(&self, site: SiteId) -> Resource {
         Resource::Bytes { site: self.problem.sites[site].name.clone() }
     }
@@ -267,7 +279,7 @@ impl Run {
         self.grant.amounts.get(&self.store(site)).copied().unwrap_or(0)
     }
 
-    /// The bytes that other runs have in a store that this one uses too.
+    /// The bytes that other runs have in a store.
     pub(super) fn bytes_of_others(&self, site: SiteId) -> u64 {
         self.grant.taken.get(&self.store(site)).copied().unwrap_or(0)
     }

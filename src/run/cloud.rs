@@ -5,7 +5,8 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::api::{self, CloudProvider, DataCenter};
+use super::batch::{Batch, Item, Placement, Work};
+use crate::api::{self, CloudProvider, DataCenter, Phase};
 
 /// CloudProviders and DataCenters in order of name, with only what decides a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,16 +54,43 @@ impl Cloud {
             .filter(|old| newer.providers.iter().all(|new| new.metadata.name != old.metadata.name));
         Self::new(kept.chain(&newer.providers).cloned().collect(), data_centers.collect())
     }
+
+    /// With the pools and instance types of `older`, from which it was updated.
+    fn with_pools_of(mut self, older: &Self) -> Self {
+        for (center, old) in self.data_centers.iter_mut().zip(&older.data_centers) {
+            center.spec.pools.clone_from(&old.spec.pools);
+            center.spec.provider.clone_from(&old.spec.provider);
+        }
+        for provider in &mut self.providers {
+            let old = older.providers.iter().find(|old| old.metadata.name == provider.metadata.name);
+            old.into_iter().for_each(|old| provider.spec.instance_types.clone_from(&old.spec.instance_types));
+        }
+        self
+    }
+}
+
+/// Why the administrator's resources no longer allow a run.
+pub(super) struct Ban {
+    since: f64,
+    pub why: String,
 }
 
 impl Run {
-    /// Takes over edits of prices and limits. An edit under which the Workflow would be refused is left out.
+    /// Takes over edits of prices and limits. One under which the Workflow would be refused suspends the run.
     pub(super) fn follow_cloud(&mut self, newer: &Cloud) {
-        let cloud = self.record.cloud.updated(newer);
-        if cloud == self.record.cloud {
+        let known = &self.record.cloud;
+        let cloud = known.updated(newer);
+        if cloud == *known {
+            self.ban = None;
             return;
         }
-        let Ok(problem) = self.record.problem(&cloud) else { return };
+        let check = |cloud: Cloud| self.record.problem(&cloud).map(|problem| (cloud, problem));
+        // A task that no longer fits any pool may have run already. If not, its pod will say so.
+        let (cloud, problem) = match check(cloud.clone()).or_else(|_| check(cloud.with_pools_of(known))) {
+            Ok(checked) => checked,
+            Err(invalid) => return self.impose_ban(format!("no longer allowed: {invalid}")),
+        };
+        self.ban = None;
         self.meter();
         let (before, old) = (self.usage_prices(), std::mem::replace(&mut self.problem, problem));
         let after = self.usage_prices();
@@ -72,6 +100,50 @@ impl Run {
         self.unsaved = true;
         if old != self.problem {
             self.planning.cloud_changed = true;
+            self.keep_to_limits();
+        }
+    }
+
+    fn impose_ban(&mut self, why: String) {
+        if self.ban.is_none() && self.record.outcome.is_none() {
+            self.notify(true, "NotAllowed", why.clone());
+        }
+        self.ban = Some(Ban { since: self.ban.as_ref().map_or(self.now, |ban| ban.since), why });
+    }
+
+    /// Fails a run whose ban has outlasted its patience, or that has yet to begin.
+    pub(super) fn enforce_ban(&mut self) {
+        let Some(Ban { since, why }) = &self.ban else { return };
+        let (why, until) = (why.clone(), since + self.policy.give_up);
+        if !self.record.has_started() || self.reached(until) {
+            self.end(Phase::Failed, "NotAllowed", why);
+        }
+    }
+
+    pub(super) fn renew_patience_with_ban(&mut self) {
+        self.ban.iter_mut().for_each(|ban| ban.since = self.now);
+    }
+
+    /// Insists on a new plan if work that has not started would break the limits as they now are.
+    pub(super) fn keep_to_limits(&mut self) {
+        let problem = &self.problem;
+        let breaks = |batch: &Batch, item: &Item| match &batch.work {
+            Work::Tasks(Placement { slot: (pool, place), .. }) => {
+                let (pool, task) = (&problem.pools[*pool], &problem.tasks[item.index()]);
+                *place >= pool.max_instances || !task.sites.contains(batch.site)
+            }
+            Work::Copy { from } => {
+                !problem.datasets[item.index()].sites.contains(batch.site)
+                    || problem.link(*from, batch.site).price_per_gib.is_none()
+            }
+            _ => false,
+        };
+        let mut batches = self.record.batches.iter();
+        let broken =
+            batches.find(|batch| batch.open().any(|(_, item)| !item.is_running() && breaks(batch, item)));
+        if let Some(batch) = broken {
+            let site = &problem.sites[batch.site].name;
+            self.planning.insist(format!("the limits of DataCenter {site} no longer allow the plan"));
         }
     }
 }

@@ -26,6 +26,9 @@ impl Run {
         if self.record.outcome.is_none() {
             self.judge();
         }
+        if self.record.outcome.is_none() {
+            self.enforce_ban();
+        }
         if self.record.outcome.is_some() {
             return self.close();
         }
@@ -45,7 +48,8 @@ impl Run {
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.record.wishes.suspend || self.record.over_budget.is_some() || self.record.shortfall.is_some()
+        let Record { wishes, over_budget, shortfall, .. } = &self.record;
+        wishes.suspend || over_budget.is_some() || shortfall.is_some() || self.ban.is_some()
     }
 
     pub(super) fn follow_wishes(&mut self, wishes: Wishes) {
@@ -81,6 +85,7 @@ impl Run {
             record.retried.clone_from(&record.wishes.retry);
             (record.outcome, record.over_budget, record.shortfall) = (None, None, None);
             self.planning = Default::default();
+            self.renew_patience_with_ban();
             self.unsaved = true;
             self.notify(false, "Retrying", "the run goes on from where it stopped".into());
         }
@@ -159,10 +164,12 @@ impl Run {
         Some((failed.reason, format!("dataset {:?}: {what}{detail}", data.name)))
     }
 
-    /// Fails the run for a cause that lies outside it.
+    /// Fails the run for a cause that lies outside it, unless it has ended already.
     pub fn refuse(&mut self, reason: &str, message: String) {
-        self.end(Phase::Failed, reason, message);
-        self.wake = self.now;
+        if self.record.outcome.is_none() {
+            self.end(Phase::Failed, reason, message);
+            self.wake = self.now;
+        }
     }
 
     pub(super) fn end(&mut self, phase: Phase, reason: &str, message: String) {
@@ -204,7 +211,7 @@ impl Run {
                 // A failure of a dataset is revoked too, so that a retry tries it again.
                 if item.is_open() || (item.state == State::Failed && !is_tasks) {
                     batch.revoke(position);
-                } else if item.state == State::Done && matches!(batch.work, Work::Result { .. }) {
+                } else if item.state == State::Done && batch.work == Work::Result {
                     batch.release(item.id, Urgency::Prompt);
                 }
             }

@@ -43,7 +43,7 @@ impl Run {
                 .filter_map(|(dataset, data)| Some((data.destination_site()?, dataset)))
                 .collect_vec();
             self.add_datasets(Work::Source, sources);
-            self.add_datasets(Work::Result { overwrite: false }, destinations);
+            self.add_datasets(Work::Result, destinations);
         }
         for batch in
             self.record.batches.iter_mut().filter(|batch| batch.work == Work::Source || batch.epoch == 0)
@@ -159,13 +159,11 @@ impl Run {
     /// A result with no destination stays where the plan keeps it longest.
     fn add_results(&mut self, plan: &Plan) {
         let count = self.problem.datasets.len();
-        let (mut covered, mut touched, mut kept) =
-            (vec![false; count], vec![false; count], vec![None::<(f64, SiteId)>; count]);
-        for batch in self.record.batches.iter().filter(|batch| matches!(batch.work, Work::Result { .. })) {
+        let (mut covered, mut kept) = (vec![false; count], vec![None::<(f64, SiteId)>; count]);
+        for batch in self.record.batches.iter().filter(|batch| batch.work == Work::Result) {
             for item in &batch.items {
                 covered[item.index()] |=
                     self.is_current(batch, item) && (item.is_open() || item.state == State::Done);
-                touched[item.index()] |= batch.life != Life::Planned && item.state != State::Failed;
             }
         }
         for replica in &plan.replicas {
@@ -178,9 +176,7 @@ impl Run {
             .filter_map(|(dataset, data)| {
                 Some((data.destination_site().unwrap_or(kept[dataset]?.1), dataset))
             });
-        let (again, first): (Vec<_>, Vec<_>) = results.partition(|&(_, dataset)| touched[dataset]);
-        self.add_datasets(Work::Result { overwrite: true }, again);
-        self.add_datasets(Work::Result { overwrite: false }, first);
+        self.add_datasets(Work::Result, results.collect());
     }
 
     fn add_datasets(&mut self, work: Work, datasets: Vec<(SiteId, DatasetId)>) {

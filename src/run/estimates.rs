@@ -14,6 +14,8 @@ const SMALLEST_COPY: u64 = 8 << 20;
 /// How many measurements a stated estimate is worth.
 const TRUST: f64 = 2.0;
 
+type LinkSpeeds = FxHashMap<(SiteId, SiteId), f64>;
+
 /// How measurements compare with estimates.
 #[derive(Clone, Copy, Default)]
 struct Ratio {
@@ -45,7 +47,7 @@ pub(super) struct Estimates {
     pub runtimes: Vec<f64>,
     /// For each pool, its measured speed over its stated one.
     pub pace: FxHashMap<PoolId, f64>,
-    pub link_speeds: FxHashMap<(SiteId, SiteId), f64>,
+    pub link_speeds: LinkSpeeds,
     /// How far runtimes scatter about their corrected estimates, as a share of them.
     pub scatter: f64,
     /// For each task, a number that is the same for the items of one step.
@@ -103,7 +105,7 @@ impl Run {
     }
 
     /// The seconds at speed 1 that finished tasks took, with their pools, and the speeds of links.
-    fn measurements(&self) -> (Vec<(TaskId, PoolId, f64)>, FxHashMap<(SiteId, SiteId), f64>) {
+    fn measurements(&self) -> (Vec<(TaskId, PoolId, f64)>, LinkSpeeds) {
         let (mut samples, mut links) = (Vec::new(), FxHashMap::<_, Ratio>::default());
         for batch in self.record.batches.iter().filter(|batch| !batch.report.done.is_empty()) {
             let items: FxHashMap<_, _> = batch.items.iter().map(|item| (item.id, item)).collect();

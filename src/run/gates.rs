@@ -68,9 +68,7 @@ impl Run {
                     })
                     .filter(kept),
                 ),
-                Work::Copy { .. } | Work::Result { .. } => {
-                    stored.extend(done.map(|item| item.id).filter(kept))
-                }
+                Work::Copy { .. } | Work::Result => stored.extend(done.map(|item| item.id).filter(kept)),
                 Work::Source | Work::Offer => {}
             }
         }

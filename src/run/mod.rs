@@ -125,6 +125,7 @@ pub struct Run {
     sites: Vec<SiteView>,
     progress: Progress,
     planning: replan::Planning,
+    ban: Option<cloud::Ban>,
     grant: Grant,
     room: gates::Room,
     forecast: Option<Forecast>,
@@ -154,6 +155,13 @@ pub struct Identity {
     pub admitted_at: i64,
 }
 
+impl Identity {
+    /// The time on the run's clock.
+    pub fn seconds_at(&self, unix_millis: i64) -> f64 {
+        (unix_millis - self.admitted_at) as f64 / 1e3
+    }
+}
+
 impl Run {
     /// Admits a Workflow, or refuses it for a fault that shows without a cluster.
     pub fn admit(
@@ -181,6 +189,7 @@ impl Run {
             sites: vec![SiteView::default(); problem.sites.len()],
             progress: Progress::default(),
             planning: replan::Planning::default(),
+            ban: None,
             grant: Grant::default(),
             room: gates::Room::default(),
             forecast: None,

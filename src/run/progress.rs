@@ -149,7 +149,7 @@ impl Progress {
                 Work::Source if done && batch.life == Life::Exists => {
                     self.present.insert(item.index(), batch.site);
                 }
-                Work::Result { .. } if done && current => self.delivered[item.index()] = Some(index),
+                Work::Result if done && current => self.delivered[item.index()] = Some(index),
                 _ => {}
             }
         }
@@ -224,11 +224,11 @@ impl Progress {
                         on_demand.insert((at, batch.site), here);
                         idle.insert(here);
                     }
-                    Work::Result { .. } if self.is_awaited(problem, at) => {
+                    Work::Result if self.is_awaited(problem, at) => {
                         has_delivery[at] = true;
                         wanted.push(here);
                     }
-                    Work::Result { .. } => self.unwanted.push(here),
+                    Work::Result => self.unwanted.push(here),
                 }
             }
         }
@@ -280,7 +280,7 @@ impl Run {
         let (site, inputs, itself) = match batch.work {
             Work::Tasks(_) => (batch.site, &self.problem.tasks[at].inputs[..], None),
             Work::Copy { from } => (from, &[][..], Some(at)),
-            Work::Result { .. } | Work::Offer => (batch.site, &[][..], Some(at)),
+            Work::Result | Work::Offer => (batch.site, &[][..], Some(at)),
             Work::Source => (batch.site, &[][..], None),
         };
         (site, inputs.iter().copied().chain(itself))

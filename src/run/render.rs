@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::Run;
@@ -18,9 +19,19 @@ const NAME_LENGTH: usize = 24;
 const HASH_LENGTH: usize = 12;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "it travels in a box")]
 pub enum BatchObject {
     Tasks(TaskBinding),
     Datasets(DatasetReplica),
+}
+
+impl BatchObject {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Tasks(binding) => binding.name_any(),
+            Self::Datasets(replica) => replica.name_any(),
+        }
+    }
 }
 
 /// A Secret that a binding's pods need in the member cluster.
@@ -85,15 +96,11 @@ impl Run {
         })
     }
 
-    /// The Secrets that were copied for any batch, with their sites.
+    /// The Secrets that this hub or an earlier one may have copied, with their sites.
     pub fn copied_secrets(&self) -> impl Iterator<Item = (SiteId, String)> {
-        let sent = self
-            .record
-            .batches
-            .iter()
-            .enumerate()
-            .filter(|(_, batch)| batch.link.due || batch.life != Default::default());
-        sent.flat_map(|(index, batch)| self.secrets_of(index).into_iter().map(|copy| (batch.site, copy.name)))
+        let batches = self.record.batches.iter().enumerate();
+        batches
+            .flat_map(|(index, batch)| self.secrets_of(index).into_iter().map(|copy| (batch.site, copy.name)))
     }
 
     pub(super) fn secrets_of(&self, index: usize) -> Vec<SecretCopy> {
@@ -138,12 +145,12 @@ impl Run {
             Work::Source => (Role::Source, None),
             Work::Offer => (Role::Offer, Some(self.record.batches[index + 1].site)),
             Work::Copy { from } => (Role::Copy, Some(*from)),
-            Work::Result { .. } => (Role::Result, None),
+            Work::Result => (Role::Result, None),
         };
         let datasets = batch.items.iter().map(|item| {
             let data = &self.problem.datasets[item.index()];
-            let allowed = batch.work == Work::Result { overwrite: true }
-                || data.destination.as_ref().is_some_and(|destination| destination.overwrite);
+            // The agent knows what an earlier attempt of this run wrote, and replaces that unasked.
+            let allowed = data.destination.as_ref().is_some_and(|destination| destination.overwrite);
             ReplicaItem {
                 id: item.id,
                 name: data.name.clone(),

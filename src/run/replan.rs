@@ -189,7 +189,7 @@ impl Run {
             batch.life == Life::Exists && (!batch.report.settled || batch.report.usage.stored_bytes > 0);
         (site.outage.is_some() || !site.listed)
             && !self.is_lost(batch.site)
-            && (matters || batch.work == Work::Source)
+            && (matters || batch.link.unconfirmed || batch.work == Work::Source)
     }
 
     fn unusable(&self) -> Vec<usize> {
@@ -214,6 +214,10 @@ impl Run {
                 start.capacities.insert(site, capacity.saturating_sub(self.bytes_of_others(site)));
             }
         }
+        // A run that can do without the plan must not give up its instances to queue for others.
+        if need == Need::Optional {
+            start.instance_limits = self.instances_left_by_others();
+        }
         let (first, mut problem) = (!self.record.has_started(), estimates.applied_to(&self.problem));
         problem.goal.deadline = self.aim(estimates.scatter).map(|aim| Duration::new(aim).unwrap_or_default());
         let (options, goal) = (self.options.clone(), self.problem.goal);
@@ -227,7 +231,9 @@ impl Run {
             goal,
             first,
         })));
-        (self.planning.wish, self.planning.in_flight, self.planning.cloud_changed) = (None, true, false);
+        // What is insisted on stands until a plan is adopted.
+        self.planning.wish.take_if(|(_, need)| *need == Need::Optional);
+        (self.planning.in_flight, self.planning.cloud_changed) = (true, false);
     }
 
     pub(super) fn take_answer(&mut self, Answer { request, result, passing }: Answer) {
@@ -297,8 +303,8 @@ impl Run {
         let Request { problem, start, snapshot, why, need, first, .. } = request;
         let succeeded = self.progress.count(TaskState::Succeeded);
         let (at, times) = self.planning.stuck;
-        self.planning.stuck =
-            (succeeded, if at == succeeded { times + u32::from(need == Need::Required) } else { 0 });
+        let was_tried = need == Need::Required && self.record.plan.as_ref().is_some_and(|old| old.granted);
+        self.planning.stuck = (succeeded, if at == succeeded { times + u32::from(was_tried) } else { 0 });
         if self.planning.stuck.1 > MOST_PLANS_WITHOUT_PROGRESS {
             return self.end(Phase::Failed, "NoProgress", format!("{why}, and planning again did not help"));
         }
@@ -309,7 +315,7 @@ impl Run {
                 let item = &batch.items[position];
                 let kept = match batch.work {
                     Work::Source | Work::Offer => true,
-                    Work::Result { .. } if self.problem.datasets[item.index()].destination.is_some() => !lost,
+                    Work::Result if self.problem.datasets[item.index()].destination.is_some() => !lost,
                     _ => snapshot.kept.contains(&(index, position)),
                 };
                 if item.is_open() && !kept {
@@ -333,6 +339,10 @@ impl Run {
         );
         self.dispatch(plan, &problem, start.now, &snapshot.leases);
         (self.planning.blocked, self.forecast) = (None, None);
+        self.planning.wish.take_if(|(_, need)| *need == Need::Required);
+        if self.planning.cloud_changed {
+            self.keep_to_limits();
+        }
         match first {
             true => self.notify(false, "Planned", outline),
             false => self.notify(false, "Replanned", format!("{why}; now {outline}")),

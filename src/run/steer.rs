@@ -164,7 +164,7 @@ impl Run {
         for batch in self.record.batches.iter().filter(|batch| batch.epoch == self.record.epoch) {
             let Some(placement) = batch.placement() else { continue };
             let blocked = |(position, item): &(usize, &Item)| {
-                !item.is_running() && !(batch.is_underway() && self.can_start(batch, *position))
+                !(item.is_running() || (batch.is_underway() && self.can_start(batch, *position)))
             };
             if let Some((_, item)) = batch.open().find(blocked) {
                 let rank = first.entry(placement.slot).or_insert(u32::MAX);

@@ -90,6 +90,8 @@ impl Run {
                 Some(_) => (outcome.phase, &outcome.reason, outcome.message.clone()),
                 None => (under_way, "Ending", format!("{}; cleaning up", outcome.message)),
             }
+        } else if let Some(ban) = &self.ban {
+            (Phase::Suspended, "NotAllowed", ban.why.clone())
         } else if let Some(message) = &record.over_budget {
             (Phase::Suspended, "OverBudget", message.clone())
         } else if let Some(shortfall) = &record.shortfall {

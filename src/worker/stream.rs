@@ -89,6 +89,7 @@ pub struct File {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "most messages are jobs")]
 pub enum ToStager {
     Run(Job),
     /// Give the job back, unless it has started.

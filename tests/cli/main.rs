@@ -8,10 +8,10 @@ mod explain;
 mod generate;
 mod generated;
 mod import;
-mod validate;
+mod plan;
 mod plugin;
 mod report;
-mod plan;
+mod validate;
 
 use std::io::{Seek, Write};
 use std::process::Command;

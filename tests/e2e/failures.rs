@@ -80,6 +80,50 @@ fn a_cancelled_run_stops_and_keeps_its_status() {
     let status = run.wait("its end", |status| status.phase == Some(Phase::Cancelled));
     assert!(status.progress == "1/2" && status.cost.unwrap().total > 0.0, "{status:?}");
     wait_until("the pods to go", || has_no_pods(&tenant));
+
+    // A retry that is asked for first waits until the cancellation is lifted.
+    run.kubectl("annotate", "stowage.dev/retry=1").text();
+    run.kubectl("patch", r#"--type merge --patch {"spec":{"priority":1}}"#).text();
+    wait_until("the hub to see both", || run.status().observed_generation == Some(2));
+    run.kubectl("annotate", "stowage.dev/cancel-").text();
+    wait_until("the retry to be taken up", || run.status().observed_retry == "1");
+    assert_eq!(run.running(1).progress, "1/2");
+}
+
+#[test]
+fn a_retry_does_not_replace_what_someone_else_has_put_at_the_destination() {
+    let tenant = Tenant::new("retry-taken");
+    let run = tenant.submit(
+        "w",
+        json!({
+            "datasets": [result("out", "us-east")],
+            "tasks": [task("only", "sleep 3; echo ours >/stowage/out/out", json!({"outputs": ["out"]}))],
+        }),
+    );
+    run.wait("a plan", |status| status.plan.is_some());
+    tenant.put("us-east", "out", "theirs");
+    run.failed();
+    run.kubectl("annotate", "stowage.dev/retry=1").text();
+    wait_until("the retry to be taken up", || run.status().observed_retry == "1");
+    assert!(run.failed().message.contains("already taken"));
+    assert_eq!(tenant.get("us-east", "out"), b"theirs");
+}
+
+#[test]
+fn a_secret_that_goes_missing_is_waited_for_and_not_held_against_the_site() {
+    let tenant = Tenant::new("secret-gone");
+    let create = || tenant.kubectl("create secret generic key --from-literal value=1").text();
+    create();
+    let env = json!([{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "key", "key": "value"}}}]);
+    let tasks = [task("only", "test $KEY = 1", json!({"env": env}))];
+    let run = tenant.submit("w", json!({"suspend": true, "tasks": tasks}));
+    run.wait("admission", |status| status.phase == Some(Phase::Suspended));
+    tenant.kubectl("delete secret key").text();
+    run.kubectl("patch", r#"--type merge --patch {"spec":{"suspend":false}}"#).text();
+    wait_until("a warning", || run.events("MissingSecret").iter().any(|note| note.contains("\"key\"")));
+    assert!(!run.status().message.contains("is not ready"));
+    create();
+    assert_eq!(run.succeeded().plan.unwrap().replans, 0);
 }
 
 #[test]

@@ -33,11 +33,7 @@ fn the_hub_and_the_agent_write_only_in_tenants_namespaces() {
         kubectl(MEMBER, &format!("--namespace {namespace} wait --for create serviceaccount/default")).text();
     }
 
-    let writes = [
-        ("member", "create secret generic s"),
-        ("member", "create configmap c"),
-        ("agent", "run p --image i"),
-    ];
+    let writes = [("member", "create secret generic s"), ("agent", "run p --image i")];
     for (account, write) in writes {
         let attempt = |namespace| {
             acting_as(MEMBER, account, &format!("--namespace {namespace} {write} --dry-run=server"))
@@ -81,7 +77,7 @@ fn in_their_own_namespace_the_accounts_write_only_their_own_state() {
     attempt("hub", "create configmap c").text();
     attempt("agent", "create secret generic s").text();
     attempt("hub", "create secret generic s").assert_refused(OUTSIDE);
-    attempt("member", "create configmap c").assert_refused(OUTSIDE);
+    attempt("member", "create secret generic s").assert_refused(OUTSIDE);
 
     let token = json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/service-account-token",
         "metadata": {"name": "t", "annotations": {"kubernetes.io/service-account.name": "stowage-hub"}}});

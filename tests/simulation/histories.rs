@@ -31,7 +31,7 @@ fn faults(rng: &mut Pcg64, tasks: usize, makespan: f64) -> Faults {
         keep_failed: 600.0,
         failing: rng.random_bool(0.2).then(|| rng.random_range(0..tasks)).into_iter().collect(),
         schedule: (0..rng.random_range(0..5)).map(|_| fault(rng)).collect(),
-        sabotage: None,
+        ..Faults::default()
     }
 }
 
@@ -52,6 +52,11 @@ fn history(seed: u64, sabotage: Option<Sabotage>) -> (Faults, Trial) {
     (faults, trial)
 }
 
+/// What survives a loss can fill a store so that the rest does not fit, and the run then fails and says so.
+fn ran_out_of_room(trial: &Trial) -> bool {
+    trial.message.contains("no plan was found within the storage.capacity")
+}
+
 #[test]
 fn every_run_ends_well_whatever_breaks() {
     let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
@@ -60,12 +65,16 @@ fn every_run_ends_well_whatever_breaks() {
     let broken = histories.iter().filter(|(_, (faults, trial))| {
         let cancelled = faults.schedule.iter().any(|(_, fault)| *fault == Fault::Cancel)
             && (trial.phase == Phase::Cancelled || !faults.failing.is_empty());
-        !trial.violations.is_empty() || !(trial.phase == Phase::Succeeded || cancelled)
+        !trial.violations.is_empty()
+            || !(trial.phase == Phase::Succeeded || cancelled || ran_out_of_room(trial))
     });
     let broken = broken
         .map(|(seed, (faults, trial))| format!("SEED={seed}: {trial:?} after {faults:?}"))
         .collect_vec();
     assert!(broken.is_empty(), "{} histories broke:\n{}", broken.len(), broken.iter().take(12).join("\n\n"));
+    let full = histories.iter().filter(|(_, (_, trial))| ran_out_of_room(trial)).count();
+    println!("{full} of {} histories ran out of room", histories.len());
+    assert!(full <= histories.len() / 200 + 1);
     assert!(histories.len() == 1 || histories.iter().any(|(_, (_, trial))| trial.replans > 1));
 }
 

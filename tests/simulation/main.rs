@@ -1,6 +1,7 @@
 //! The logic of a run, against simulated sites. `HISTORIES=10000` plays more than the default thousand.
 
 mod budgets;
+mod edits;
 mod histories;
 mod scenario;
 mod trials;

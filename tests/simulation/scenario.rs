@@ -94,7 +94,7 @@ impl Scenario {
         scenario
     }
 
-    pub fn simulation(&self, strategy: &str) -> Result<Simulation, SetupError> {
+    pub fn cloud(&self) -> Cloud {
         let object = |kind: &str, metadata: Value, spec: &Value| json!({"apiVersion": "stowage.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
         let provider =
             serde_json::from_value(object("CloudProvider", json!({"name": "p"}), &self.provider)).unwrap();
@@ -103,8 +103,27 @@ impl Scenario {
                 json!({"name": format!("s{index}"), "labels": {"zone": if index == 0 { "a" } else { "b" }}});
             serde_json::from_value(object("DataCenter", metadata, spec)).unwrap()
         });
+        Cloud::new(vec![provider], sites.collect())
+    }
+
+    pub fn simulation(&self, strategy: &str) -> Result<Simulation, SetupError> {
         let options = Options { strategy: strategy.into(), effort: 0.0, ..Options::default() };
         let spec = serde_json::from_value(self.spec.clone()).unwrap();
-        Simulation::new("default", "w", spec, Cloud::new(vec![provider], sites.collect()), options)
+        Simulation::new("default", "w", spec, self.cloud(), options)
     }
+}
+
+/// `width` chains of `length` tasks of 100 s, each passing 100 MiB on.
+pub fn chains(width: usize, length: usize, goal: Value) -> Scenario {
+    let tasks = (0..width).cartesian_product(0..length).map(|(chain, step)| {
+        let inputs = step.checked_sub(1).map(|before| format!("d{chain}-{before}")).into_iter().collect_vec();
+        json!({"name": format!("t{chain}-{step}"), "runtime": "100s", "inputs": inputs, "outputs": [format!("d{chain}-{step}")], "command": ["work"]})
+    });
+    let tasks = tasks.collect_vec();
+    let datasets =
+        tasks.iter().map(|task| json!({"name": task["outputs"][0], "size": "100Mi"})).collect_vec();
+    let mut scenario =
+        Scenario { spec: json!({"goal": goal, "datasets": datasets, "tasks": tasks}), ..Scenario::plain() };
+    scenario.sites[0]["pools"][0]["pricePerHour"] = json!(0.05);
+    scenario
 }

@@ -6,22 +6,7 @@ use serde_json::{Value, json};
 use stowage::api::Phase;
 use stowage::run::sim::{Conditions, Fault, Faults, Simulation, Trial};
 
-use crate::scenario::Scenario;
-
-/// `width` chains of `length` tasks of 100 s, each passing 100 MiB on.
-fn chains(width: usize, length: usize, goal: Value) -> Scenario {
-    let tasks = (0..width).cartesian_product(0..length).map(|(chain, step)| {
-        let inputs = step.checked_sub(1).map(|before| format!("d{chain}-{before}")).into_iter().collect_vec();
-        json!({"name": format!("t{chain}-{step}"), "runtime": "100s", "inputs": inputs, "outputs": [format!("d{chain}-{step}")], "command": ["work"]})
-    });
-    let tasks = tasks.collect_vec();
-    let datasets =
-        tasks.iter().map(|task| json!({"name": task["outputs"][0], "size": "100Mi"})).collect_vec();
-    let mut scenario =
-        Scenario { spec: json!({"goal": goal, "datasets": datasets, "tasks": tasks}), ..Scenario::plain() };
-    scenario.sites[0]["pools"][0]["pricePerHour"] = json!(0.05);
-    scenario
-}
+use crate::scenario::{Scenario, chains};
 
 #[track_caller]
 fn clean(trial: Trial) -> Trial {

@@ -30,8 +30,8 @@ rules:
     resources: [namespaces]
     verbs: [get, create]
   - apiGroups: [""]
-    resources: [secrets, configmaps]
-    verbs: [create, patch, delete]
+    resources: [secrets]
+    verbs: [create, patch, delete, deletecollection]
 ---
 {{ include "stowage.binding" (list $ "member" "ClusterRole" (.Values.hub.enabled | ternary (list "member" "hub") (list "member"))) }}
 {{- end }}

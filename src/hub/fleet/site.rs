@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use itertools::Itertools;
@@ -42,6 +43,7 @@ pub struct Site {
     settings: Option<Settings>,
     connection: Option<(Arc<Member>, AbortOnDropHandle<()>)>,
     epoch: u64,
+    deleted_at: Option<Instant>,
 }
 
 impl Site {
@@ -55,6 +57,7 @@ impl Site {
             settings: None,
             connection: None,
             epoch: 0,
+            deleted_at: None,
         }
     }
 
@@ -67,6 +70,22 @@ impl Site {
             member: self.connection.as_ref().map(|(member, _)| member.clone()),
             health: self.health.clone(),
         }
+    }
+
+    /// Notes that the DataCenter is gone, and says whether to keep the connection for now: runs need it to stop
+    /// their work here and to drop their data.
+    pub fn lingers(&mut self, patience: Duration) -> bool {
+        if self.deleted_at.is_none() {
+            (self.deleted_at, self.epoch) = (Some(Instant::now()), self.epoch + 1);
+            let since = if let Health::Down { since, .. } = self.health { since } else { now_ms() };
+            self.health = Health::Down { since, reason: "Deleted", message: "it was deleted".into() };
+        }
+        self.deleted_at.is_some_and(|at| at.elapsed() < patience)
+            && self.connection.as_ref().is_some_and(|(member, _)| member.is_in_use())
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deleted_at.is_some()
     }
 
     pub fn retire(self) {

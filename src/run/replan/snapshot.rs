@@ -118,7 +118,7 @@ impl Run {
                         salvage.replicas.push((at, batch.site));
                         salvage.transfers.push((at, here));
                     }
-                    Work::Result { .. } if progress.present.contains(at, batch.site) => {
+                    Work::Result if progress.present.contains(at, batch.site) => {
                         salvage.delivered[at] = true;
                         salvage.transfers.push((at, here));
                     }

@@ -1,6 +1,7 @@
 //! What can be made to break in a simulation.
 
 use crate::model::{SiteId, TaskId};
+use crate::run::Cloud;
 
 /// The default breaks nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +19,8 @@ pub struct Faults {
     pub failing: Vec<TaskId>,
     /// What happens at which second.
     pub schedule: Vec<(f64, Fault)>,
+    /// What the administrator's resources become at which second.
+    pub edits: Vec<(f64, Cloud)>,
     pub sabotage: Option<Sabotage>,
 }
 

@@ -32,6 +32,7 @@ enum Happening {
     End(Fault),
     Notice(SiteId),
     Load(f64),
+    Edit,
 }
 
 pub(super) struct Hub<'a> {
@@ -101,6 +102,7 @@ impl<'a> Hub<'a> {
             .into_iter()
             .for_each(|period| self.at(0.0, Happening::Load(period)));
         self.faults.schedule.iter().for_each(|&(time, fault)| self.at(time, Happening::Begin(fault)));
+        self.faults.edits.iter().for_each(|&(time, _)| self.at(time, Happening::Edit));
         let most = MOST_EVENTS * (self.simulation.problem.tasks.len() + 10);
         while !self.has_ended() && self.events < most {
             let queued = self.queue.first_key_value().map(|((bits, _), _)| f64::from_bits(*bits));
@@ -212,6 +214,7 @@ impl<'a> Hub<'a> {
                 self.outages[site].get_or_insert(Outage { since: self.now, cause: "it is cut off".into() });
             }
             Happening::Notice(_) => {}
+            Happening::Edit => self.publish_cloud(),
             Happening::Load(period) => {
                 self.world.change_load();
                 self.publish_cloud();
@@ -265,7 +268,9 @@ impl<'a> Hub<'a> {
 
     /// A hub that plans again is told how much of each instance the load leaves.
     fn publish_cloud(&mut self) {
-        let (problem, mut cloud) = (&self.simulation.problem, self.simulation.cloud.clone());
+        let edited = self.faults.edits.iter().rfind(|(time, _)| *time <= self.now).map(|(_, cloud)| cloud);
+        let (problem, mut cloud) =
+            (&self.simulation.problem, edited.unwrap_or(&self.simulation.cloud).clone());
         for (site, center) in cloud.data_centers.iter_mut().enumerate() {
             center.spec.drain |= self.drains[site] > 0;
             for (pool, spec) in problem.sites[site].pools.clone().zip(&mut center.spec.pools) {

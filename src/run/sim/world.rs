@@ -19,6 +19,7 @@ use crate::run::{BatchObject, Sighting};
 /// Stands for the bytes of a dataset: equal contents have equal values.
 pub type Content = u64;
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each batch")]
 pub enum Spec {
     Tasks(TaskBindingSpec),
     Datasets(DatasetReplicaSpec),
