@@ -19,8 +19,14 @@ use harness::specs::{anchor, task};
 use harness::{SITES, Tenant, await_sites, stowage, wait_until};
 use probes::{Process, api_writes};
 
-const ROWS: [(&str, fn()); 5] =
-    [("single", single), ("chains", chains), ("handoff", handoff), ("large", large), ("many", many)];
+const ROWS: [(&str, fn()); 6] = [
+    ("single", single),
+    ("chains", chains),
+    ("handoff", handoff),
+    ("planned", planned),
+    ("large", large),
+    ("many", many),
+];
 /// A replay's tasks each request a CPU, and the baseline may have as many pods at once as the sandbox's pools have.
 const CONCURRENCY: usize = 84;
 
@@ -118,11 +124,36 @@ fn handoff() {
     }
 }
 
+/// Three rounds of twelve sleeps, each gathered at another site.
+fn planned() {
+    let tenant = Tenant::new("bench");
+    SITES.iter().for_each(|site| tenant.put(site, site, ""));
+    let sleep = |name: &str, seconds: usize, inputs: Vec<String>| {
+        let script = format!("sleep {seconds}; echo x >/stowage/out/{name}");
+        trivial(name, &script, json!({"runtime": format!("{seconds}s"), "inputs": inputs, "outputs": [name]}))
+    };
+    let tasks = SITES.iter().enumerate().flat_map(|(round, site)| {
+        let before = round.checked_sub(1).map(|before| format!("gather{before}"));
+        let inputs = before.into_iter().chain([site.to_string()]).collect_vec();
+        let parts = (0..12).map(|part| format!("part{round}-{part}")).collect_vec();
+        let sleeps = parts.iter().enumerate().map(|(part, name)| sleep(name, 2 + part % 4, inputs.clone()));
+        sleeps.chain([sleep(&format!("gather{round}"), 2, parts.clone())]).collect_vec()
+    });
+    let anchors = SITES.map(|site| anchor(site, site));
+    let real = timed(&tenant, "w", json!({"datasets": anchors, "tasks": tasks.collect_vec()}));
+    println!("39 tasks of known runtimes: planned {}, and took {real:.1} s", planned_makespan(&tenant));
+}
+
+fn planned_makespan(tenant: &Tenant) -> stowage::api::Duration {
+    tenant.run("w").status().plan.map(|plan| plan.makespan).unwrap_or_default()
+}
+
 fn large() {
     let tenant = Tenant::new("bench");
     for count in [10_000, 100_000] {
         let (hub, writes) = (Process::hub(), api_writes());
-        let spec = json!({"tasks": [trivial("t", "true", json!({"forEach": {"range": {"count": count}}}))]});
+        let tasks = [trivial("t", "true", json!({"forEach": ["n"]}))];
+        let spec = json!({"lists": {"n": {"range": format!("1..{count}")}}, "tasks": tasks});
         let seconds = timed(&tenant, &format!("w{count}"), spec);
         let (used, writes) = (Process::hub(), api_writes() - writes);
         println!(
@@ -170,6 +201,6 @@ fn replay(trace: &str) {
     let (tenant, mut spec) = (Tenant::new("bench"), import.json()["spec"].take());
     spec["goal"] = json!({"minimize": "Time"});
     let (ours, bare) = (timed(&tenant, "w", spec.clone()), baseline::run(&tenant, &spec, CONCURRENCY));
-    let planned = tenant.run("w").status().plan.map(|plan| plan.makespan).unwrap_or_default();
+    let planned = planned_makespan(&tenant);
     println!("{trace}: {ours:.0} s (planned {planned}), and bare pods {bare:.0} s");
 }

@@ -6,7 +6,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Id, IdSet, LocalRef, Storage, is_default};
+use super::{Id, IdSet, LocalRef, Measured, Storage, is_default};
 
 /// The most tasks or datasets in one batch.
 pub const BATCH_LIMIT: usize = 1000;
@@ -144,6 +144,9 @@ pub struct Report {
     /// What the batch has used, failed attempts included.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// For a binding: what its pods and tasks took beyond their programs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub measured: Measured,
     /// For an offer: where the receiving site finds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offer: Option<Offer>,

@@ -241,4 +241,21 @@ pub struct DataCenterStatus {
     /// The version of the site's agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<String>,
+    /// What running here has taken lately. New Workflows are planned with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub measured: Measured,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Measured {
+    /// From asking for an instance's first pod until it can run a task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_start: Option<Duration>,
+    /// How much longer than its program a task holds its lane.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_overhead: Option<Duration>,
+    /// The speed of one large copy to this site, in Mbit/s, by the DataCenter that it comes from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inbound_mbps: BTreeMap<String, f64>,
 }

@@ -67,7 +67,10 @@ impl Planning {
 /// Validates what was loaded.
 pub fn problem(loaded: &Loaded) -> anyhow::Result<Problem> {
     let Loaded { providers, data_centers, workflow } = loaded;
-    Ok(Problem::new(providers, data_centers, &workflow.spec, &namespace(loaded), &workflow.name_any())?)
+    let mut problem =
+        Problem::new(providers, data_centers, &workflow.spec, &namespace(loaded), &workflow.name_any())?;
+    problem.calibrate(data_centers);
+    Ok(problem)
 }
 
 /// A Workflow with no namespace is in `default`.

@@ -15,7 +15,7 @@ use crate::api::{API_VERSION, CloudProvider, DataCenter, Workflow};
 
 const KINDS: [&str; 5] = ["CloudProvider", "DataCenter", "Workflow", "TaskBinding", "DatasetReplica"];
 
-/// The resources of some files, in the order written and without their status.
+/// The resources of some files, in the order written. Only DataCenters keep their status, for what it has measured.
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {
     pub providers: Vec<CloudProvider>,
@@ -93,20 +93,21 @@ fn suggestion<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Strin
     json::closest(word, names).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
-fn fields<Spec: DeserializeOwned>(object: &str) -> anyhow::Result<(ObjectMeta, Spec)> {
+fn fields<Spec: DeserializeOwned, Status: DeserializeOwned>(
+    object: &str,
+) -> anyhow::Result<(ObjectMeta, Spec, Option<Status>)> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Object<Spec> {
+    struct Object<Spec, Status> {
         #[serde(rename = "apiVersion")]
         _api_version: IgnoredAny,
         #[serde(rename = "kind")]
         _kind: IgnoredAny,
         metadata: ObjectMeta,
         spec: Spec,
-        #[serde(rename = "status", default)]
-        _status: IgnoredAny,
+        status: Option<Status>,
     }
-    json::convert(object).map(|Object { metadata, spec, .. }| (metadata, spec))
+    json::convert(object).map(|Object { metadata, spec, status, .. }| (metadata, spec, status))
 }
 
 #[derive(Default)]
@@ -154,15 +155,15 @@ impl Loader {
         let Manifests { providers, data_centers, workflows } = &mut self.manifests;
         match kind.as_str() {
             "CloudProvider" => {
-                let (metadata, spec) = fields(object)?;
+                let (metadata, spec, _) = fields::<_, IgnoredAny>(object)?;
                 providers.push(CloudProvider { metadata, spec, status: None });
             }
             "DataCenter" => {
-                let (metadata, spec) = fields(object)?;
-                data_centers.push(DataCenter { metadata, spec, status: None });
+                let (metadata, spec, status) = fields(object)?;
+                data_centers.push(DataCenter { metadata, spec, status });
             }
             "Workflow" => {
-                let (metadata, spec) = fields(object)?;
+                let (metadata, spec, _) = fields::<_, IgnoredAny>(object)?;
                 workflows.push(Workflow { metadata, spec, status: None });
             }
             kind => ensure!(KINDS.contains(&kind), "unknown kind `{kind}`{}", suggestion(kind, KINDS)),

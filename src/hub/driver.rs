@@ -237,7 +237,8 @@ impl<'a> Driver<'a> {
         Ok(rest)
     }
 
-    /// An ended run gives up its destinations and the copies of its Secrets, and a retried one takes them again.
+    /// An ended run says what it measured, and gives up its destinations and the copies of its Secrets. A retried
+    /// one takes them again.
     fn follow_places(&mut self) {
         let has_ended = self.run.record().outcome.as_ref().is_some_and(|outcome| outcome.final_at.is_some());
         if std::mem::replace(&mut self.has_ended, has_ended) == has_ended {
@@ -249,6 +250,7 @@ impl<'a> Driver<'a> {
             }
             return;
         }
+        _ = self.hub.measurements.send(self.run.measured());
         self.hub.registry.release_places(&self.run.record().identity.run);
         for (site, name) in self.run.copied_secrets() {
             let (member, tenant) = (self.member(site), self.run.record().identity.namespace.clone());

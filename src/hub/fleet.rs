@@ -1,5 +1,6 @@
 //! Reconciles CloudProviders and DataCenters into the [`Fleet`] that runs use, and into their statuses.
 
+mod measured;
 mod site;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ use tokio::sync::{mpsc, watch};
 use super::Hub;
 use super::calls::{condition, write_status};
 use super::member::Member;
-use crate::api::{CloudProvider, CloudProviderStatus, Conditions, DataCenter};
+use crate::api::{CloudProvider, CloudProviderStatus, Conditions, DataCenter, Measured};
 use crate::model::{check_data_center, check_provider};
 use crate::run::Cloud;
 use site::Site;
@@ -130,7 +131,10 @@ fn set_ready(conditions: &mut Conditions, fault: Option<(&str, &str)>, generatio
     conditions.set(condition("Ready", fault.is_none(), reason, message, generation));
 }
 
-pub async fn follow(hub: Arc<Hub>) -> anyhow::Result<()> {
+/// What a run has measured, by DataCenter.
+pub type Measurements = BTreeMap<String, Measured>;
+
+pub async fn follow(hub: Arc<Hub>, mut runs: mpsc::UnboundedReceiver<Measurements>) -> anyhow::Result<()> {
     let all = watcher::Config::default;
     let mut providers = Mirror::<CloudProvider>::new(Api::all(hub.client.clone()), all());
     let mut centers = Mirror::<DataCenter>::new(Api::all(hub.client.clone()), all());
@@ -146,6 +150,12 @@ pub async fn follow(hub: Arc<Hub>) -> anyhow::Result<()> {
             () = centers.follow() => {}
             () = secrets.follow() => {}
             () = tokio::time::sleep(RETRY), if sites.values().any(Site::is_deleted) => {}
+            Some(measurements) = runs.recv() => {
+                for (name, measured) in measurements {
+                    sites.get_mut(&name).into_iter().for_each(|site| site.learn(&measured));
+                }
+                continue;
+            }
             Some((name, epoch, finding)) = findings.recv() => {
                 if !sites.get_mut::<String>(&name).is_some_and(|site| site.take(&hub, epoch, finding)) {
                     continue;

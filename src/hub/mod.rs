@@ -31,7 +31,7 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Client, Config};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::run::Policy;
 use crate::service::{self, Health, MESSAGE_LIMIT};
@@ -62,6 +62,7 @@ struct Hub {
     id: String,
     policy: Policy,
     fleet: watch::Sender<Option<Arc<Fleet>>>,
+    measurements: mpsc::UnboundedSender<fleet::Measurements>,
     registry: Registry,
     records: Records,
     accounts: Accounts,
@@ -120,6 +121,7 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         Accounts::open(&client, &namespace, records.statements(), metrics.clone(), budgets.clone()).await;
     let reporter =
         Reporter { controller: calls::FIELD_MANAGER.into(), instance: Some(settings.identity.clone()) };
+    let (measurements, measured) = mpsc::unbounded_channel();
     let hub = Arc::new(Hub {
         id: records.installation().await?,
         registry: Registry::restore(&records, &budgets, settings.policy).await?,
@@ -128,6 +130,7 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         fleet: watch::Sender::new(None),
         planners: Planners::new()?,
         recorder: Recorder::new(client.clone(), reporter),
+        measurements,
         metrics,
         budgets,
         records,
@@ -137,7 +140,7 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
     let exported = hub.clone();
     hub.metrics.start_exporting(move || exported.gauges());
     tokio::try_join!(
-        fleet::follow(hub.clone()),
+        fleet::follow(hub.clone(), measured),
         budgets::follow(hub.clone()),
         queries::follow(hub.clone()),
         workflows::follow(hub)

@@ -10,7 +10,7 @@ use super::{Invalid, PoolId, SiteId, Task, Weibull, location};
 use crate::api::{self, CloudProvider, CloudProviderSpec, DataCenter, Failures};
 
 const DEFAULT_MBPS: f64 = 1000.0;
-const BYTES_PER_MEGABIT: f64 = 1e6 / 8.0;
+pub const BYTES_PER_MEGABIT: f64 = 1e6 / 8.0;
 
 /// A DataCenter. Speeds are in bytes per second, and infinite where there is no limit.
 #[derive(Clone, Debug, PartialEq)]

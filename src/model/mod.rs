@@ -8,6 +8,7 @@ mod expand;
 mod graph;
 mod invalid;
 pub mod location;
+mod measured;
 mod named;
 mod placement;
 mod plan;
@@ -18,7 +19,7 @@ mod site_set;
 mod task_spec;
 mod timeline;
 
-pub use cloud::{Link, Pool, Site, check_data_center, check_provider};
+pub use cloud::{BYTES_PER_MEGABIT, Link, Pool, Site, check_data_center, check_provider};
 pub use expand::expand;
 pub use invalid::Invalid;
 pub(crate) use invalid::unknown;

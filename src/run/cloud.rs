@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::batch::{Batch, Item, Placement, Work};
-use crate::api::{self, CloudProvider, DataCenter, Phase};
+use crate::api::{self, CloudProvider, DataCenter, DataCenterStatus, Phase};
 
 /// CloudProviders and DataCenters in order of name, with only what decides a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,14 +28,15 @@ impl Cloud {
         }
         for center in &mut data_centers {
             bare(&mut center.metadata);
-            center.status = None;
+            let measured = center.status.take().map(|status| status.measured);
+            center.status = measured.map(|measured| DataCenterStatus { measured, ..Default::default() });
         }
         providers.sort_by_key(ResourceExt::name_any);
         data_centers.sort_by_key(ResourceExt::name_any);
         Self { providers, data_centers }
     }
 
-    /// The same sites, pools and stores, with all else as it is in `newer`.
+    /// The same sites, pools, stores and measurements, with all else as it is in `newer`.
     fn updated(&self, newer: &Self) -> Self {
         let data_centers = self.data_centers.iter().map(|old| {
             let same = newer.data_centers.iter().find(|new| new.metadata.name == old.metadata.name);
@@ -46,6 +47,7 @@ impl Cloud {
             });
             center.spec.pools = pools.collect();
             center.spec.storage.url.clone_from(&old.spec.storage.url);
+            center.status.clone_from(&old.status);
             center
         });
         let kept = self

@@ -17,6 +17,7 @@ mod estimates;
 mod forecast;
 mod gates;
 mod ledger;
+mod measured;
 mod outbox;
 mod progress;
 mod purse;

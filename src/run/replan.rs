@@ -218,7 +218,7 @@ impl Run {
         if need == Need::Optional {
             start.instance_limits = self.instances_left_by_others();
         }
-        let (first, mut problem) = (!self.record.has_started(), estimates.applied_to(&self.problem));
+        let (first, mut problem) = (!self.record.has_started(), self.as_measured(&estimates));
         problem.goal.deadline = self.aim(estimates.scatter).map(|aim| Duration::new(aim).unwrap_or_default());
         let (options, goal) = (self.options.clone(), self.problem.goal);
         self.actions.push(Action::Plan(Box::new(Request {

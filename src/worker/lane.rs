@@ -54,8 +54,8 @@ pub enum ToRunner {
 pub enum FromRunner {
     /// Sent as it comes, because an out-of-memory kill may take the runner too.
     Output(bytes::Bytes),
-    /// The task's processes are gone, and its outputs can be taken.
-    Ended(Exit),
+    /// The task's processes are gone, and its outputs can be taken. With it comes how long its program ran.
+    Ended(Exit, std::time::Duration),
     /// Whether the last task may have changed files that are not cleared between tasks.
     Inspected { soiled: bool },
 }

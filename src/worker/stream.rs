@@ -141,7 +141,10 @@ pub enum Stage {
         lane: u32,
     },
     /// The program has succeeded, and jobs that follow it may start.
-    Uploading,
+    Uploading {
+        /// How much longer than its program the job held its lane.
+        overhead: Option<Duration>,
+    },
     Uploaded {
         manifests: Vec<Arc<Manifest>>,
         log: Bytes,

@@ -8,6 +8,7 @@ mod explain;
 mod generate;
 mod generated;
 mod import;
+mod measured;
 mod plan;
 mod plugin;
 mod report;

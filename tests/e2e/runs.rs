@@ -19,6 +19,7 @@ fn data_crosses_clusters_and_is_metered_at_the_listed_prices() {
     let check =
         "md5sum </stowage/in/bulk | cmp - /stowage/in/sum; cat /stowage/in/salt >/stowage/out/verdict";
     let run = tenant.submit("w", json!({
+        "goal": {"deadline": "1h"},
         "datasets": [anchor("seed", "us-west"), anchor("salt", "eu-central"), {"name": "bulk", "size": size},
             {"name": "sum", "size": 36}, result("verdict", "eu-central")],
         "tasks": [
@@ -181,4 +182,30 @@ fn only_the_keys_that_a_task_names_reach_its_cluster_and_only_for_the_run() {
     run.succeeded();
     assert_eq!(tenant.get("us-west", "seen"), b"dummy$(x)|fast|$(TOKEN) `a`; \"b\"\n$$");
     wait_until("the copies to be deleted", || keys().is_empty());
+}
+
+#[test]
+fn a_data_center_shows_what_running_takes() {
+    let tenant = Tenant::new("measured");
+    tenant.put("us-west", "here", "");
+    let tasks = (0..40).map(|index| task(&format!("t{index}"), "true", json!({"inputs": ["here"]})));
+    let large = task(
+        "large",
+        "head -c 70000000 /dev/urandom >/stowage/out/large",
+        json!({"inputs": ["here"], "outputs": ["large"]}),
+    );
+    let tasks: Vec<_> = tasks.chain([large]).collect();
+    tenant
+        .submit(
+            "w",
+            json!({"datasets": [anchor("here", "us-west"), result("large", "eu-central")], "tasks": tasks}),
+        )
+        .succeeded();
+    let measured = |site| crate::harness::admin::data_center(site)["status"]["measured"].take();
+    wait_until("the measurements", || {
+        let (west, central) = (measured("us-west"), measured("eu-central"));
+        west["podStart"].is_string()
+            && west["taskOverhead"].is_string()
+            && central["inboundMbps"]["us-west"].is_number()
+    });
 }

@@ -9,7 +9,7 @@ use super::graph::{Index, PodNumber};
 use super::health::Ending;
 use super::run::{Event, Run};
 use super::schedule::{Phase, State};
-use crate::api::{BoundTask, Done, Failed, FailureReason, Id, Report};
+use crate::api::{BoundTask, Done, Duration, Failed, FailureReason, Id, Report};
 use crate::service::{MESSAGE_LIMIT, clean, now_ms};
 use crate::storage::{self, Commit, Manifest, Note, Replica, Upload};
 use crate::worker::stream::{Failure, Progress, Stage, Ticket, ToStager};
@@ -35,6 +35,19 @@ impl Runtimes {
 
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.seen / f64::from(self.count)).or(self.stated)
+    }
+}
+
+/// What a binding's tasks take beyond their programs.
+#[derive(Default)]
+pub struct Overheads(Vec<std::time::Duration>);
+
+impl Overheads {
+    /// Returns the median whenever the count has doubled. The first task alone finds every cache cold.
+    fn add(&mut self, overhead: std::time::Duration) -> Option<Duration> {
+        self.0.push(overhead);
+        let count = Some(self.0.len()).filter(|&count| count > 2 && count.is_power_of_two())?;
+        Some(Duration::rounded(self.0.select_nth_unstable(count / 2).1.as_secs_f64()))
     }
 }
 
@@ -82,7 +95,10 @@ impl Run {
         {
             return;
         }
-        if let (Phase::Running { .. }, Stage::Uploading) = (attempt.phase, &stage) {
+        if let (Phase::Running { .. }, Stage::Uploading { overhead }) = (attempt.phase, &stage) {
+            if let Some(median) = overhead.and_then(|overhead| self.overheads.add(overhead)) {
+                self.report.update(|report| report.measured.task_overhead = Some(median));
+            }
             self.runtimes.seen += age.as_secs_f64();
             self.runtimes.count += 1;
         }
@@ -92,7 +108,7 @@ impl Run {
             Stage::InputLost(dataset) => return self.discard(ticket, dataset),
             Stage::Failed(failure) => return self.fail(ticket, failure),
             Stage::Running { lane } => attempt.phase = Phase::Running { lane },
-            Stage::Uploading => attempt.phase = Phase::Uploading,
+            Stage::Uploading { .. } => attempt.phase = Phase::Uploading,
             Stage::LaneDied { lane, log } => {
                 (attempt.phase, attempt.log) = (Phase::Stopped { lane, since: self.now }, log)
             }

@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{self, UnboundedSender};
 use super::fleet::{Fleet, Link};
 use super::graph::{Index, PodNumber};
 use super::health::{Ending, Health};
-use super::outcomes::Runtimes;
+use super::outcomes::{Overheads, Runtimes};
 use super::schedule::{Phase, Schedule};
 use super::{Site, access};
 use crate::agent::{Batch, Reporter};
@@ -78,6 +78,7 @@ pub struct Run {
     pub schedule: Schedule,
     pub fleet: Fleet,
     pub runtimes: Runtimes,
+    pub overheads: Overheads,
     pub now: Instant,
     /// Requests to the API server and the store. They end with the run.
     errands: FuturesUnordered<BoxFuture<'static, Event>>,
@@ -140,6 +141,7 @@ impl Run {
             schedule: Schedule::new(tasks.clone(), spec.lanes.isolate, now_ms().unsigned_abs() * 1000),
             fleet: Fleet::new(pods, &batch.report.current().usage.spans, now),
             runtimes: Runtimes::of(&tasks),
+            overheads: Overheads::default(),
             batch: batch.id,
             binding: binding.clone(),
             catalog: batch.catalog.clone(),

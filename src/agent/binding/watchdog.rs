@@ -83,6 +83,11 @@ impl Run {
         pod.up_since = pod.up_since.or(came_up);
         let is_up = pod.up_since.is_some();
         if is_up && !was_up {
+            // Later pods find their node up and their image pulled, so only the first is timed.
+            if !pod.inherited && !pod.shape.unwrapped {
+                let took = crate::api::Duration::rounded((now - pod.since).as_secs_f64());
+                self.report.update(|report| _ = report.measured.pod_start.get_or_insert(took));
+            }
             self.fleet.clear_setback();
         }
 

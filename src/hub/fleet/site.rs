@@ -12,8 +12,8 @@ use kube::{Client, Resource, ResourceExt};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Health, SiteState, StatusWriter, set_ready};
-use crate::api::{CloudProvider, DataCenter, DataCenterStatus, StoreRef};
+use super::{Health, SiteState, StatusWriter, measured, set_ready};
+use crate::api::{CloudProvider, DataCenter, DataCenterStatus, Measured, StoreRef};
 use crate::hub::calls::condition;
 use crate::hub::member::Member;
 use crate::hub::monitor::{self, Finding, Monitor};
@@ -39,6 +39,8 @@ pub struct Site {
     about: ObjectReference,
     generation: Option<i64>,
     status: StatusWriter<DataCenterStatus>,
+    /// The status lags behind it.
+    measured: Measured,
     health: Health,
     settings: Option<Settings>,
     connection: Option<(Arc<Member>, AbortOnDropHandle<()>)>,
@@ -48,10 +50,12 @@ pub struct Site {
 
 impl Site {
     pub fn new(hub: &Hub, object: &DeserializeGuard<DataCenter>) -> Self {
-        let stored = object.0.as_ref().ok().and_then(|center| center.status.clone()).unwrap_or_default();
+        let stored: DataCenterStatus =
+            object.0.as_ref().ok().and_then(|center| center.status.clone()).unwrap_or_default();
         Self {
             about: object.object_ref(&()),
             generation: None,
+            measured: stored.measured.clone(),
             status: StatusWriter::new(hub, object, stored),
             health: Health::Connecting,
             settings: None,
@@ -183,6 +187,15 @@ impl Site {
             }
         }
         self.health != before
+    }
+
+    pub fn learn(&mut self, measured: &Measured) {
+        measured::blend(&mut self.measured, measured);
+        self.status.update(|status| {
+            if measured::is_news(&status.measured, &self.measured) {
+                status.measured = self.measured.clone();
+            }
+        });
     }
 
     fn set_health(&mut self, hub: &Hub, fault: Option<(&'static str, String)>) {

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 use rustix::io::Errno;
@@ -75,6 +75,7 @@ fn connect() -> io::Result<UnixStream> {
 
 struct Task {
     pid: Pid,
+    spawned: Instant,
     output: PipeReader,
     workspace: Workspace,
     elsewhere: Elsewhere,
@@ -98,23 +99,25 @@ fn start(program: &Program, default_directory: &Path, outputs: Vec<String>) -> a
         .process_group(0)
         .spawn()
         .with_context(|| format!("cannot run {name:?}"))?;
-    Ok(Task { pid: Pid::from_child(&child), output, workspace, elsewhere })
+    Ok(Task { pid: Pid::from_child(&child), spawned: Instant::now(), output, workspace, elsewhere })
 }
 
 /// Sees each task to its end, and leaves the lane as the task found it.
 fn supervise(tasks: &mpsc::Receiver<anyhow::Result<Task>>, stager: &UnixStream) -> anyhow::Result<()> {
     let mut kills = oom::Kills::watch();
     for task in tasks {
+        let mut ran = Duration::ZERO;
         let exit = match task {
             Err(error) => {
                 files::clear_scratch().context("cannot clear what was prepared for a task")?;
                 Exit::NotStarted(format!("{error:#}"))
             }
-            Ok(Task { pid, output, workspace, elsewhere }) => {
+            Ok(Task { pid, spawned, output, workspace, elsewhere }) => {
                 let code = thread::scope(|scope| {
                     scope.spawn(|| relay(output, stager));
                     wait(pid)
                 })?;
+                ran = spawned.elapsed();
                 let exit = match (code, kills.happened()) {
                     (0, _) => match elsewhere.collect().and_then(|()| workspace.open_outputs()) {
                         Ok(()) => Exit::Code(0),
@@ -128,7 +131,7 @@ fn supervise(tasks: &mpsc::Receiver<anyhow::Result<Task>>, stager: &UnixStream) 
             }
         };
         log(lane::TASK_ENDED.as_bytes());
-        lane::write(stager, &FromRunner::Ended(exit))?;
+        lane::write(stager, &FromRunner::Ended(exit, ran))?;
     }
     Ok(())
 }

@@ -185,7 +185,7 @@ impl Jobs {
         let succeeded = |ticket| {
             self.held
                 .get(ticket)
-                .is_none_or(|held| matches!(held.stage, Stage::Uploading | Stage::Uploaded { .. }))
+                .is_none_or(|held| matches!(held.stage, Stage::Uploading { .. } | Stage::Uploaded { .. }))
         };
         self.held.get(&ticket).is_some_and(|Held { reading, job, .. }| {
             *reading
@@ -243,7 +243,7 @@ impl Jobs {
         let from = self.scratch.outputs(0);
         let outputs: Vec<_> = outputs.into_iter().map(|(name, _)| (name.clone(), from.join(name))).collect();
         let outcome = match lanes::take(&outputs, &from) {
-            Ok(trees) => Outcome::Succeeded { trees, log: Bytes::new() },
+            Ok(trees) => Outcome::Succeeded { trees, overhead: None, log: Bytes::new() },
             Err(failure) => Outcome::Failed(failure),
         };
         self.ran(0, ticket, outcome);
@@ -261,13 +261,13 @@ impl Jobs {
         match outcome {
             Outcome::Failed(failure) => self.set(ticket, Stage::Failed(failure)),
             Outcome::LaneDied { log } => self.set(ticket, Stage::LaneDied { lane, log }),
-            Outcome::Succeeded { trees, log } => {
+            Outcome::Succeeded { trees, overhead, log } => {
                 held.log = log;
                 let (transfers, events) = (self.transfers.clone(), self.events.clone());
                 tokio::spawn(held.dropped.clone().run_until_cancelled_owned(async move {
                     events.send(Event::Uploaded(ticket, transfers.upload(ticket, trees).await));
                 }));
-                self.set(ticket, Stage::Uploading);
+                self.set(ticket, Stage::Uploading { overhead });
             }
         }
     }

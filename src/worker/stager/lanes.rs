@@ -34,6 +34,8 @@ pub enum Outcome {
     /// The outputs are in the cache, and fit to store.
     Succeeded {
         trees: Vec<Tree>,
+        /// How much longer than its program the task held its lane.
+        overhead: Option<Duration>,
         log: Bytes,
     },
     Failed(Failure),
@@ -97,7 +99,7 @@ pub fn stage_only(scratch: &Scratch, events: &Events) {
 
 async fn run(work: Work, runner: &mut Frames<UnixStream>, lane: u32, scratch: &Scratch) -> Outcome {
     let Work { program, timeout, inputs, outputs, dropped, .. } = work;
-    let (into, from) = (scratch.inputs(lane), scratch.outputs(lane));
+    let (into, from, began) = (scratch.inputs(lane), scratch.outputs(lane), std::time::Instant::now());
     if let Err(failure) = blocking(move || bring(&inputs, &into)).await {
         return Outcome::Failed(failure);
     }
@@ -112,33 +114,33 @@ async fn run(work: Work, runner: &mut Frames<UnixStream>, lane: u32, scratch: &S
         Ok(result) => {
             blocking(move || {
                 layout::clear(&into, |_| false).map_err(disk_failure)?;
-                result.and_then(|()| take(&outputs, &from))
+                result.and_then(|ran| Ok((take(&outputs, &from)?, ran)))
             })
             .await
         }
     };
     match result {
-        Ok(trees) => Outcome::Succeeded { trees, log },
+        Ok((trees, ran)) => Outcome::Succeeded { trees, overhead: began.elapsed().checked_sub(ran), log },
         Err(failure) => Outcome::Failed(Failure { log, ..failure }),
     }
 }
 
-/// Runs a task to its end. The outer error means that the runner is gone.
+/// Runs a task to its end, and returns how long its program ran. The outer error means that the runner is gone.
 async fn converse(
     runner: &mut Frames<UnixStream>,
     start: ToRunner,
     limit: Option<Duration>,
     dropped: &CancellationToken,
     tail: &mut Tail,
-) -> io::Result<Result<(), Failure>> {
+) -> io::Result<Result<Duration, Failure>> {
     runner.send(stream::encode(&start)?).await?;
     let mut stop = std::pin::pin!(tokio::time::timeout(limit.unwrap_or(Duration::MAX), dropped.cancelled()));
     let mut killed = false;
-    let exit = loop {
+    let (exit, ran) = loop {
         tokio::select! {
             message = hear(runner) => match message? {
                 FromRunner::Output(bytes) => tail.push(&bytes),
-                FromRunner::Ended(exit) => break exit,
+                FromRunner::Ended(exit, ran) => break (exit, ran),
                 FromRunner::Inspected { .. } => return Err(ErrorKind::InvalidData.into()),
             },
             _ = &mut stop, if !killed => {
@@ -148,7 +150,7 @@ async fn converse(
         }
     };
     Ok(match (exit, limit) {
-        (Exit::Code(0), _) => Ok(()),
+        (Exit::Code(0), _) => Ok(ran),
         (Exit::Code(_), Some(limit)) if killed => Err(Failure::timeout(limit)),
         (Exit::Code(code), _) => Err(Failure::exited(code)),
         (Exit::OutOfMemory(code), _) => Err(Failure::out_of_memory(code)),

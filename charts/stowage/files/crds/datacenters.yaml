@@ -429,6 +429,30 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              measured:
+                description: What running here has taken lately. New Workflows are planned with it.
+                properties:
+                  inboundMbps:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: >-
+                      The speed of one large copy to this site, in Mbit/s, by the DataCenter that it
+                      comes from.
+                    type: object
+                  podStart:
+                    description: From asking for an instance's first pod until it can run a task.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                  taskOverhead:
+                    description: How much longer than its program a task holds its lane.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                type: object
             type: object
         required:
         - spec

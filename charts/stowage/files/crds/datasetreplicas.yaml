@@ -272,6 +272,30 @@ spec:
                   Their readers wait.
                 pattern: ^[-,0-9]*$
                 type: string
+              measured:
+                description: "For a binding: what its pods and tasks took beyond their programs."
+                properties:
+                  inboundMbps:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: >-
+                      The speed of one large copy to this site, in Mbit/s, by the DataCenter that it
+                      comes from.
+                    type: object
+                  podStart:
+                    description: From asking for an instance's first pod until it can run a task.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                  taskOverhead:
+                    description: How much longer than its program a task holds its lane.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec whose orders are in force.
                 format: int64
