@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .ONESHELL:
-.PHONY: help binary crds sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos papers
+.PHONY: help binary crds reference dist sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos papers
 
 SANDBOX := deploy/sandbox/sandbox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
@@ -17,10 +17,17 @@ help: ## List the targets
 # plain release build, so the dependencies are built once.
 binary: ## Build the static binary
 	@command -v cargo >/dev/null || { echo "please install Rust: https://rustup.rs" >&2; exit 1; }
+	command -v "$${CC:-cc}" >/dev/null || { echo "please install a C compiler: apt-get install gcc libc6-dev" >&2; exit 1; }
 	cargo rustc --locked --release --bin stowage -- -C target-feature=+crt-static
 
 crds: binary ## Regenerate crds/ and the chart's copy
 	@for directory in crds charts/stowage/files/crds; do "$(BUILT)" crds --out $$directory; done
+
+reference: ## Regenerate docs/reference
+	@REGENERATE=1 cargo test --locked --release --test cli reference::
+
+dist: $(BUILD) ## Put the release's files in dist/; IMAGE names the repository that you will push the image to
+	@deploy/dist.sh "$(BINARY)" dist $(IMAGE)
 
 sandbox-up: ## Start three clusters with Stowage in them, or upgrade those that run
 	@$(SANDBOX) tools >/dev/null
@@ -40,10 +47,12 @@ demo: sandbox-up ## Call variants across the three clusters, and check the resul
 test: ## Run every check, with a sandbox of its own
 	@$(MAKE) --no-print-directory -j1 lint test-local test-e2e
 
-lint: ## Check format and lints
+lint: ## Check format, lints and dependencies
 	@$(WITH_TOOLS)
 	cargo fmt --check
 	shellcheck --external-sources --source-path SCRIPTDIR .ci/run $(SANDBOX) $$(find $(wildcard benches deploy examples tests) -name '*.sh')
+	cargo machete
+	cargo deny --locked check --hide-inclusion-graph licenses sources
 	helm lint --quiet --strict --kube-version 1.34.0 charts/stowage
 	cargo clippy --locked --release --all-targets -- --deny warnings
 	cargo clippy --locked --release --test e2e --test chaos -- --deny warnings
@@ -63,7 +72,9 @@ test-e2e chaos:
 	@cargo test --locked --release --test $(SUITE) --no-run
 	$(SANDBOX) down
 	trap '$(SANDBOX) down' EXIT
-	$(MAKE) --no-print-directory sandbox-up
+	$(if $(BUILD),$(MAKE) --no-print-directory binary)
+	deploy/dist.sh "$(BINARY)" target/test-dist
+	$(SANDBOX) up target/test-dist
 	. "$$STOWAGE_SANDBOX/env"
 	cargo test --locked --release --test $(SUITE) -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
 

@@ -9,7 +9,7 @@ SITES=(us-east us-west eu-central)
 HUB=${SITES[0]}
 export REPO HUB
 
-say() { echo "sandbox: $*" >&2; }
+say() { echo "${PROGRAM:-sandbox}: $*" >&2; }
 die() { say "$*"; exit 1; }
 
 # retry SECONDS COMMAND...: until it succeeds, or else shows its last failure.

@@ -25,25 +25,28 @@ oci_archive() (
     config=$(jq --arg architecture "$(dpkg --print-architecture)" --argjson config "$2" '{$architecture, os: "linux",
         config: ({Env: ["PATH=/usr/local/bin:/usr/bin:/bin"]} + $config),
         rootfs: {type: "layers", diff_ids: map(.digest)}}' <<<"$layers" | blob "$layout" config.v1+json)
-    manifest=$(jq --argjson config "$config" '{schemaVersion: 2, $config, layers: .}' <<<"$layers" |
-        blob "$layout" manifest.v1+json)
-    jq --arg name "$1" '{schemaVersion: 2, manifests: [.annotations["io.containerd.image.name"] = $name]}' \
-        <<<"$manifest" >"$layout/index.json"
+    manifest=$(jq --argjson config "$config" '{schemaVersion: 2, mediaType: "application/vnd.oci.image.manifest.v1+json",
+        $config, layers: .}' <<<"$layers" | blob "$layout" manifest.v1+json)
+    jq --arg name "$1" '{schemaVersion: 2, manifests: [.annotations =
+        {"io.containerd.image.name": $name, "org.opencontainers.image.ref.name": $name}]}' <<<"$manifest" >"$layout/index.json"
     echo '{"imageLayoutVersion": "1.0.0"}' >"$layout/oci-layout"
     tar -C "$layout" -c oci-layout index.json blobs
 )
 
 images() { as_root enter "$1" ctr --namespace k8s.io images "${@:2}"; }
 
-# load_image NAME CONFIG ROOT...: into the sites of $INTO, or else all.
-load_image() (
+# import_image <archive: into the sites of $INTO, or else all.
+import_image() (
     local archive site targets
     archive=$(mktemp)
     trap 'rm "$archive"' EXIT
-    oci_archive "$@" >"$archive"
+    cat >"$archive"
     read -ra targets <<<"${INTO:-${SITES[*]}}"
     for site in "${targets[@]}"; do images "$site" import - <"$archive" >/dev/null; done
 )
+
+# load_image NAME CONFIG ROOT...
+load_image() { oci_archive "$@" | import_image; }
 
 # new_root NAME: prints an empty directory in which to lay out an image.
 new_root() {
@@ -79,12 +82,21 @@ load_base_images() {
     INTO=$HUB load_image localhost/prometheus:sandbox '{"Entrypoint": ["prometheus"]}' "$TOOLS/bio" "$root"
 }
 
-# load_stowage_image NAME BINARY: with the same content as deploy/Containerfile gives.
-load_stowage_image() {
+# stowage_image NAME:TAG BINARY: prints an OCI archive with the same content as deploy/Containerfile gives.
+# It also trusts the certificates in the file $EXTRA_CA.
+stowage_image() (
     local root
-    root=$(new_root stowage)
+    root=$(mktemp -d)
+    trap 'rm -rf "$root"' EXIT
     install -D "$2" "$root/usr/local/bin/stowage"
     mkdir -p "$root/etc/ssl/certs"
-    awk 1 "$TOOLS"/node/usr/share/ca-certificates/mozilla/*.crt >"$root/etc/ssl/certs/ca-certificates.crt"
-    load_image "$1" '{"Entrypoint": ["/usr/local/bin/stowage"], "User": "65532:65532"}' "$root"
+    awk 1 "$TOOLS"/node/usr/share/ca-certificates/mozilla/*.crt ${EXTRA_CA:+"$EXTRA_CA"} \
+        >"$root/etc/ssl/certs/ca-certificates.crt"
+    oci_archive "$1" "$(jq -n --arg tag "${1##*:}" '{Entrypoint: ["/usr/local/bin/stowage"], User: "65532:65532",
+        Labels: {"org.opencontainers.image.version": $tag}}')" "$root"
+)
+
+require_static() {
+    [ -x "$1" ] || die "$1 is not a program"
+    [[ $(ldd "$1" 2>&1) != *"=>"* ]] || die "$1 is not linked statically: build it with make binary"
 }

@@ -2,6 +2,7 @@
 # Stowage itself in the sandbox: the image, a Helm release in each cluster, Prometheus and the DataCenters.
 
 IMAGE=localhost/stowage
+CHART=$REPO/charts/stowage
 
 # Gives up as soon as the new image is seen to crash again and again.
 await_rollout() {
@@ -19,8 +20,8 @@ upgrade_release() {
     local hub=false secrets='[]'
     # The members' kubeconfigs lie in this agent's namespace.
     [ "$1" != "$HUB" ] || hub=true secrets='["storage"]'
-    helm upgrade --install stowage "$REPO/charts/stowage" --kube-context "$1" --namespace stowage \
-        --force-conflicts --history-max 2 --set "hub.enabled=$hub,image.repository=$IMAGE" \
+    helm upgrade --install stowage "$CHART" --kube-context "$1" --namespace stowage \
+        --force-conflicts --take-ownership --history-max 2 --set "hub.enabled=$hub,image.repository=$IMAGE" \
         --set-json "agent.storageSecrets=$secrets" \
         --set-string "hub.imageTag=$(<"$STATE/hub.tag"),agent.imageTag=$(<"$STATE/agent.tag")" >/dev/null
     await_rollout "$1" || die "Stowage did not start in $1:$(echo && site_logs "$1")"
@@ -41,8 +42,7 @@ forget_image() {
 reload() (
     local binary=${1:?name a binary} part=${2:-} TAG targets=("${SITES[@]}")
     [[ $part =~ ^(hub|agent|)$ ]] || die "cannot reload '$part': choose hub or agent"
-    [ -x "$binary" ] || die "$binary is not a program"
-    [[ $(ldd "$binary" 2>&1) != *"=>"* ]] || die "$binary is not linked statically: build it with make binary"
+    require_static "$binary"
     exec 9>"$STATE/reload.lock"
     flock 9
 
@@ -50,11 +50,27 @@ reload() (
     [ "$part" != hub ] || targets=("$HUB")
     TAG=$(openssl dgst -sha256 -r "$binary" | cut -c-12)
     say "loading $IMAGE:$TAG into ${targets[*]}"
-    INTO=${targets[*]} load_stowage_image "$IMAGE:$TAG" "$binary"
+    stowage_image "$IMAGE:$TAG" "$binary" | INTO=${targets[*]} import_image
     [ "$part" = agent ] || { echo "$TAG" >"$STATE/hub.tag" && install "$binary" "$STATE/bin/stowage"; }
     ln -sf stowage "$STATE/bin/kubectl-stowage"
     [ "$part" = hub ] || echo "$TAG" >"$STATE/agent.tag"
     ROLLED="app.kubernetes.io/component in (${part:-hub,agent})" for_each upgrade_release "${targets[@]}"
+)
+
+# install_dist DIRECTORY: from the files of `make dist` alone. The last site takes the plain manifest, the others the chart.
+install_dist() (
+    local ROLLED="app.kubernetes.io/component in (hub,agent)" plain=${SITES[-1]} TAG CHART
+    cd "$1" || exit
+    sha256sum --check --quiet SHA256SUMS
+    tar -x -f stowage-*-linux-*.tar.gz -C "$STATE/bin" --strip-components 1
+    TAG=$(stowage --version | cut -d' ' -f2)
+    CHART=stowage-$TAG.tgz
+    say "installing $TAG from $1"
+    import_image <"stowage-$TAG-image.tar"
+    echo "$TAG" | tee "$STATE/hub.tag" >"$STATE/agent.tag"
+    kubectl --context "$plain" apply --server-side --force-conflicts --filename install-member.yaml >/dev/null
+    for_each upgrade_release "${SITES[@]::${#SITES[@]}-1}"
+    await_rollout "$plain" || die "Stowage did not start in $plain:$(echo && site_logs "$plain")"
 )
 
 install_prometheus() {

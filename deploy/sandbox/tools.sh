@@ -4,7 +4,7 @@
 CONDA_PACKAGES=(
     'kubernetes-server=1.34.3' 'kubernetes-node=1.34.3' 'kubernetes-client=1.34.3' 'kubernetes-helm=4.2'
     'etcd=3.4.16' 'crun=1.27' 'cni-plugins=1.3.0' 'prometheus=2.34.0' 'minio-server=2025.01.20.14.49.07'
-    'runc=1.4.1' 'rclone' 'shellcheck=0.11'
+    'runc=1.4.1' 'rclone' 'shellcheck=0.11' 'cargo-deny=0.19' 'cargo-machete=0.9'
 )
 # Named for this file's content, so that a change here installs afresh.
 TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/stowage/tools-$(sha256sum <"${BASH_SOURCE[0]}" | cut -c-8)
@@ -72,7 +72,7 @@ fetch_tools() {
     rm -rf "$TOOLS"/{apt,mamba}
 
     # bin is for people and tests, and sbin for the nodes. Links are relative, as nodes mount the tree elsewhere.
-    ln -sr "$TOOLS"/conda/bin/{kubectl,helm,rclone,minio,shellcheck} "$TOOLS/bin"
+    ln -sr "$TOOLS"/conda/bin/{kubectl,helm,rclone,minio,shellcheck,cargo-deny,cargo-machete} "$TOOLS/bin"
     ln -sr "$TOOLS"/conda/bin/{kube-*,kubelet,etcd,crun,runc,minio} "$TOOLS"/node/usr/bin/{containerd*,ctr} "$TOOLS/sbin"
     wrap sbin node usr/sbin/nft
     wrap bin promtool usr/bin/promtool
