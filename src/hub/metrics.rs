@@ -215,16 +215,4 @@ mod tests {
         count(&metrics, "c-long-unscraped");
         assert_eq!(scrape(&metrics, now_ms() + LONGEST_AT_ZERO), ["3", "3", "3"]);
     }
-
-    #[test]
-    fn the_manual_lists_every_metric_as_it_is_defined() {
-        let rows = Metric::ALL.iter().map(|metric| {
-            let Definition { kind, name, labels, help } = metric.definition();
-            format!("| `{name}` | {kind:?} | {} | {help} |", labels.join(", "))
-        });
-        let listed =
-            include_str!("../../docs/cost.md").lines().filter(|line| line.starts_with("| `stowage_"));
-        let (rows, listed) = (rows.format("\n").to_string(), listed.format("\n").to_string());
-        assert!(rows == listed, "docs/cost.md should have these rows:\n{rows}");
-    }
 }

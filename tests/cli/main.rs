@@ -8,9 +8,11 @@ mod explain;
 mod generate;
 mod generated;
 mod import;
+mod manual;
 mod measured;
 mod plan;
 mod plugin;
+mod reference;
 mod report;
 mod validate;
 

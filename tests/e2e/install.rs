@@ -30,6 +30,13 @@ fn the_chart_installs_the_hub_the_agent_or_both() {
 }
 
 #[test]
+fn only_the_dashboards_go_to_grafanas_namespace() {
+    let manifests = template("monitoring.dashboards.namespace=grafana,monitoring.alerts.enabled=true").text();
+    let moved = manifests.split("---").filter(|object| object.contains("namespace: \"grafana\""));
+    assert_eq!(Vec::from_iter(moved.map(|object| object.contains("kind: ConfigMap"))), [true; 3]);
+}
+
+#[test]
 fn a_misspelt_or_mistyped_value_is_refused() {
     template("hub.replica=2").assert_refused("replica");
     template("hub.replicas=many").assert_refused("replicas");

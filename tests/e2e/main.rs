@@ -16,6 +16,7 @@ mod failures;
 mod install;
 mod join;
 mod leader;
+mod manual;
 mod metrics;
 mod obstacles;
 mod rbac;

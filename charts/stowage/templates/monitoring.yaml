@@ -2,7 +2,7 @@
 {{- define "stowage.monitoringMetadata" -}}
 metadata:
   name: stowage-{{ index . 1 }}
-  namespace: {{ (first .).Release.Namespace | quote }}
+  namespace: {{ (last .).namespace | default (first .).Release.Namespace | quote }}
   labels: {{- merge (dict) (last .).labels (include "stowage.labels" (list (first .) "monitoring") | fromYaml) | toYaml | nindent 4 }}
 {{- end }}
 

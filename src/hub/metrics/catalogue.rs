@@ -1,4 +1,4 @@
-//! Every metric of the hub. `docs/cost.md` lists the same.
+//! Every metric of the hub. `make reference` lists them in the manual.
 
 use serde::{Deserialize, Serialize};
 
