@@ -135,6 +135,7 @@ async fn drive<D: Driver>(
             let first = sightings.borrow_and_update().object.clone();
             catalog.release(member.id, &first.orders().released);
             report.meter(&catalog.account(member.id));
+            report.meter_journal(catalog.journal_bytes());
             let (generations, object) = watch::channel(first);
             let batch = Batch { id: member.id, object, catalog: catalog.clone(), report: report.clone() };
             tokio::select! {

@@ -34,6 +34,7 @@ struct Draft {
     /// What the frame is waiting out. It goes before the driver's obstacle.
     obstacle: Option<String>,
     account: Option<watch::Receiver<Account>>,
+    journal_bytes: Option<watch::Receiver<u64>>,
     meter: Meter,
     heartbeat: bool,
 }
@@ -69,7 +70,8 @@ impl Reporter {
             at: last.reported_at,
         };
         let report = Report { obstacle: None, ..last };
-        let draft = Draft { report, obstacle: None, account: None, meter, heartbeat: false };
+        let draft =
+            Draft { report, obstacle: None, account: None, journal_bytes: None, meter, heartbeat: false };
         Self(Arc::new(Shared { draft: Mutex::new(draft), changed: Notify::new() }))
     }
 
@@ -100,6 +102,11 @@ impl Reporter {
         });
     }
 
+    /// Has every report tell the journal's size. Its growth alone causes none.
+    pub(super) fn meter_journal(&self, bytes: watch::Receiver<u64>) {
+        lock(&self.0.draft).journal_bytes = Some(bytes);
+    }
+
     fn edit<T>(&self, change: impl FnOnce(&mut Draft) -> T) -> T {
         let outcome = change(&mut lock(&self.0.draft));
         self.0.changed.notify_one();
@@ -115,6 +122,7 @@ impl Reporter {
         next.obstacle =
             (draft.obstacle.as_ref().or(next.obstacle.as_ref())).map(|text| clean(text, MESSAGE_LIMIT));
         next.usage.stored_bytes = draft.meter.stored_bytes;
+        next.usage.journal_bytes = last.usage.journal_bytes;
         (next.sequence, next.reported_at, next.usage.byte_seconds) =
             (last.sequence, last.reported_at, last.usage.byte_seconds);
         if !std::mem::take(&mut draft.heartbeat) && next == *last {
@@ -122,6 +130,7 @@ impl Reporter {
         }
         (next.sequence, next.reported_at, next.usage.byte_seconds) =
             (last.sequence + 1, draft.meter.at, draft.meter.byte_seconds);
+        draft.journal_bytes.iter().for_each(|bytes| next.usage.journal_bytes = *bytes.borrow());
         Some(next)
     }
 }
@@ -217,11 +226,12 @@ mod tests {
         let usage = Usage { stored_bytes: 10, byte_seconds: 5.0, transferred_bytes: 3, ..Usage::default() };
         let last = Report { sequence: 7, reported_at: now_ms() - 100_000, usage, ..Report::default() };
         let reporter = Reporter::new(last.clone());
+        reporter.meter_journal(watch::channel(900).1);
         assert_eq!(reporter.next(&last), None);
 
         reporter.update(|report| report.obstacle = Some("https://store/key?signature=secret refused".into()));
         let next = reporter.next(&last).unwrap();
-        assert_eq!((next.sequence, next.usage.transferred_bytes), (8, 3));
+        assert_eq!((next.sequence, next.usage.transferred_bytes, next.usage.journal_bytes), (8, 3, 900));
         assert_eq!(next.obstacle.as_deref(), Some("https://store/key refused"));
         let seconds = (next.reported_at - last.reported_at) as f64 / 1000.0;
         assert!((next.usage.byte_seconds - (5.0 + 10.0 * seconds)).abs() < 1e-6);

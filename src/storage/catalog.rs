@@ -35,6 +35,7 @@ pub struct Catalog {
     ledger: Mutex<Ledger>,
     queue: Mutex<Queue>,
     obstacle: watch::Sender<Option<String>>,
+    journal_bytes: watch::Sender<u64>,
     closed: CancellationToken,
     fenced: CancellationToken,
     background: TaskTracker,
@@ -62,6 +63,7 @@ impl Catalog {
         Ok(Arc::new(Self {
             store,
             prefix,
+            journal_bytes: watch::Sender::new(journal.bytes),
             ledger: Mutex::new(ledger),
             queue: Mutex::new(Queue { changes: Vec::new(), journal: Some(journal) }),
             obstacle: watch::Sender::new(None),
@@ -106,6 +108,11 @@ impl Catalog {
 
     pub fn account(&self, batch: BatchId) -> watch::Receiver<Account> {
         lock(&self.ledger).holdings(batch).account.subscribe()
+    }
+
+    /// The size of the journal, which holds the tasks' logs and outlasts the run.
+    pub fn journal_bytes(&self) -> watch::Receiver<u64> {
+        self.journal_bytes.subscribe()
     }
 
     /// The error that the catalog's own reads and writes are waiting out.
@@ -354,6 +361,7 @@ impl Catalog {
                     return lock(&self.queue).changes.clear();
                 }
                 self.show(None);
+                self.journal_bytes.send_replace(journal.bytes);
                 let mut ledger = lock(&self.ledger);
                 records.into_iter().for_each(|record| ledger.apply(record));
             }

@@ -23,6 +23,8 @@ pub(super) struct Journal {
     prefix: Location,
     writer: u64,
     next: u64,
+    /// Of all its pages.
+    pub bytes: u64,
 }
 
 impl Journal {
@@ -33,9 +35,9 @@ impl Journal {
         obstacle: &impl Fn(Option<&Error>),
         mut apply: impl FnMut(Record),
     ) -> Result<Self> {
-        let mut journal = Self { prefix, writer: rand::random(), next: 0 };
+        let mut journal = Self { prefix, writer: rand::random(), next: 0, bytes: 0 };
         loop {
-            let end = persist(obstacle, || journal.length(store)).await?;
+            let (end, bytes) = persist(obstacle, || journal.extent(store)).await?;
             let reader = &journal;
             let mut pages = stream::iter(reader.next..end)
                 .map(|number| persist(obstacle, move || reader.read(store, number)))
@@ -44,7 +46,7 @@ impl Journal {
                 page.records.into_iter().for_each(&mut apply);
             }
             drop(pages);
-            journal.next = end;
+            (journal.next, journal.bytes) = (end, bytes);
             match journal.append(store, &[], obstacle).await {
                 Err(Error::Fenced) => continue,
                 outcome => return outcome.map(|()| journal),
@@ -54,8 +56,8 @@ impl Journal {
 
     /// Replays the pages that exist, and leaves the journal to its writer. It waits out no error.
     pub async fn peek(store: &Store, prefix: Location, mut apply: impl FnMut(Record)) -> Result<()> {
-        let reader = &Self { prefix, writer: 0, next: 0 };
-        let numbers = stream::iter(0..reader.length(store).await?);
+        let reader = &Self { prefix, writer: 0, next: 0, bytes: 0 };
+        let numbers = stream::iter(0..reader.extent(store).await?.0);
         let mut pages = numbers.map(|number| reader.read(store, number)).buffered(PARALLEL_READS);
         while let Some(page) = pages.try_next().await? {
             page.records.into_iter().for_each(&mut apply);
@@ -70,7 +72,7 @@ impl Journal {
         obstacle: &impl Fn(Option<&Error>),
     ) -> Result<()> {
         let bytes = codec::encode(&Page { writer: self.writer, records })?;
-        let at = self.page(self.next)?;
+        let (at, size) = (self.page(self.next)?, bytes.len() as u64);
         persist(obstacle, || async {
             match store.put_with(&at, bytes.clone().into(), PutMode::Create.into()).await {
                 Err(Error::Taken(_)) if self.read(store, self.next).await?.writer == self.writer => Ok(()),
@@ -80,15 +82,17 @@ impl Journal {
         })
         .await?;
         self.next += 1;
+        self.bytes += size;
         Ok(())
     }
 
-    async fn length(&self, store: &Store) -> Result<u64> {
-        let longer = |length: u64, object: object_store::ObjectMeta| async move {
+    /// How many pages there are, and their bytes.
+    async fn extent(&self, store: &Store) -> Result<(u64, u64)> {
+        let longer = |(length, bytes): (u64, u64), object: object_store::ObjectMeta| async move {
             let number = self.prefix.relative(&object.location).parse::<u64>();
-            Ok(number.map_or(length, |number| length.max(number.saturating_add(1))))
+            Ok((number.map_or(length, |number| length.max(number.saturating_add(1))), bytes + object.size))
         };
-        store.list(&self.prefix).await?.try_fold(self.next, longer).await
+        store.list(&self.prefix).await?.try_fold((self.next, 0), longer).await
     }
 
     /// A page that is missing or damaged is waited for: to skip it could repeat or lose a commit.

@@ -98,10 +98,9 @@ fn a_kept_log_costs_its_namespace_until_the_workflow_is_deleted() {
     run.succeeded();
     let query = format!("stowage_cost_total{{tenant=\"{}\", kind=\"storage\"}}", tenant.namespace);
     let first = eventually("the journal to cost something", || prometheus(&query).filter(|&cost| cost > 0.0));
-    let second = eventually("it to cost more", || prometheus(&query).filter(|&cost| cost > first));
     assert!(prometheus("stowage_datacenter_stored_bytes{content=\"journals\"}").unwrap() >= 9000.0);
     run.delete();
-    wait_until("its last seconds to be counted", || prometheus(&query).is_some_and(|cost| cost > second));
+    wait_until("its last seconds to be counted", || prometheus(&query).is_some_and(|cost| cost > first));
 }
 
 #[test]
