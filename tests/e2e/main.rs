@@ -25,4 +25,5 @@ mod restarts;
 mod runs;
 mod schema;
 mod sharing;
+mod strategies;
 mod trust;
