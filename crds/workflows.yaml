@@ -21,12 +21,12 @@ spec:
     - jsonPath: .status.progress
       name: Progress
       type: string
-    - jsonPath: .status.plan.cost.total
+    - jsonPath: .status.columns.planned
       name: Planned
-      type: number
-    - jsonPath: .status.cost.total
+      type: string
+    - jsonPath: .status.columns.metered
       name: Metered
-      type: number
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -842,6 +842,20 @@ spec:
             description: How the run is going and what it has cost.
             nullable: true
             properties:
+              columns:
+                description: >-
+                  The costs as `kubectl get` shows them. Programs should read `plan.cost` and
+                  `cost`.
+                properties:
+                  metered:
+                    description: "`cost.total`, rounded."
+                    nullable: true
+                    type: string
+                  planned:
+                    description: "`plan.cost.total`, rounded."
+                    nullable: true
+                    type: string
+                type: object
               conditions:
                 description: "`Planned`, `Succeeded` and `Failed`; with a deadline, also `DeadlineAtRisk`."
                 items:

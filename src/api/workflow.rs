@@ -21,8 +21,8 @@ use super::{Duration, List, LocalRef, Quantity, Residency, TaskDefaults, Workflo
 )]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"))]
 #[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
-#[kube(printcolumn(name = "Planned", type_ = "number", json_path = ".status.plan.cost.total"))]
-#[kube(printcolumn(name = "Metered", type_ = "number", json_path = ".status.cost.total"))]
+#[kube(printcolumn(name = "Planned", type_ = "string", json_path = ".status.columns.planned"))]
+#[kube(printcolumn(name = "Metered", type_ = "string", json_path = ".status.columns.metered"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1"))]
 pub struct WorkflowSpec {

@@ -28,6 +28,9 @@ pub struct WorkflowStatus {
     /// What has been metered so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost: Option<CostSummary>,
+    /// The costs as `kubectl get` shows them. Programs should read `plan.cost` and `cost`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub columns: CostColumns,
     /// How a run that is under way is expected to end, at the speeds measured so far.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forecast: Option<ForecastSummary>,
@@ -115,6 +118,16 @@ pub struct CostSummary {
     pub storage: f64,
     /// The sum of the three.
     pub total: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CostColumns {
+    /// `plan.cost.total`, rounded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned: Option<String>,
+    /// `cost.total`, rounded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metered: Option<String>,
 }
 
 #[derive(Copy, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

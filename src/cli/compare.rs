@@ -6,16 +6,17 @@ use anyhow::ensure;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use serde::Serialize;
-use tabwriter::TabWriter;
 
 use super::input::Input;
-use super::planning::{money, problem, time};
+use super::output::{self, TableFormat};
+use super::planning::problem;
 use crate::api::Objective;
 use crate::model::Problem;
+use crate::model::words::{money, time};
 use crate::planner::strategies::{ALL, Settings};
 use crate::planner::{self, Options, Refusal, Start};
 
-/// Plan a Workflow with each strategy, and list the plans best first. Needs no cluster.
+/// Plan a Workflow with each strategy, and list the plans best first.
 ///
 /// Exits 1 if no strategy meets the goal.
 #[derive(clap::Args)]
@@ -30,14 +31,7 @@ pub struct Args {
     seed: Option<u64>,
     /// How to print the comparison.
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-    Csv,
+    output: TableFormat,
 }
 
 /// What one strategy came to. The figures are absent if it found no plan that obeys the rules.
@@ -95,16 +89,11 @@ impl Args {
         bar.finish_and_clear();
         rows.sort_by_key(|row| row.rank(problem.goal.minimize));
 
-        let mut text = Vec::new();
         match self.output {
-            Format::Table => table(TabWriter::new(&mut text).padding(3), &rows)?,
-            Format::Json => writeln!(text, "{}", serde_json::to_string_pretty(&rows)?)?,
-            Format::Csv => {
-                let mut csv = csv::Writer::from_writer(&mut text);
-                rows.iter().try_for_each(|row| csv.serialize(row))?;
-            }
+            TableFormat::Table => output::table(|out| table(out, &rows))?,
+            TableFormat::Json => output::json(&rows)?,
+            TableFormat::Csv => output::csv(|csv| rows.iter().try_for_each(|row| csv.serialize(row)))?,
         }
-        io::stdout().write_all(&text)?;
         let best = &rows[0];
         ensure!(
             best.meets_goal,
@@ -162,7 +151,7 @@ impl Row {
     }
 }
 
-fn table(mut out: impl Write, rows: &[Row]) -> io::Result<()> {
+fn table(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     writeln!(
         out,
         "STRATEGY\tCOST\tCOMPUTE\tTRANSFER\tSTORAGE\tMAKESPAN\tRELIABILITY\tMOVED\tPLANNING\tGOAL"
@@ -180,5 +169,5 @@ fn table(mut out: impl Write, rows: &[Row]) -> io::Result<()> {
     for row in rows.iter().filter(|row| row.cost.is_none()).unique_by(|row| &row.refusal) {
         writeln!(out, "\n{}: {}", row.strategy, row.refusal.iter().format(""))?;
     }
-    out.flush()
+    Ok(())
 }

@@ -1,18 +1,20 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use jiff::ToSpan;
 use jiff::civil::Date;
+use kube::core::{Selector, SelectorExt};
 use serde::Serialize;
 
 use super::connection::{Connection, workflow_name};
-use super::output;
-use super::planning::money;
+use super::output::{self, TableFormat};
+use super::selector;
 use crate::api::{CostSummary, Topic};
 use crate::hub::statement::{Line, Statement, day_of};
 use crate::model::Cost;
+use crate::model::words::money;
 use crate::service::now_ms;
 
 /// Add up what runs have cost. Deleted Workflows still count.
@@ -28,7 +30,7 @@ pub struct Args {
     hub_namespace: String,
     /// How to print the sums.
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    output: TableFormat,
     #[command(flatten)]
     connection: Connection,
 }
@@ -36,7 +38,7 @@ pub struct Args {
 #[derive(clap::Args, Default)]
 struct Sum {
     /// Count only the runs of this Workflow.
-    #[arg(value_parser = workflow_name)]
+    #[arg(value_name = "WORKFLOW", value_parser = workflow_name)]
     workflow: Option<String>,
     /// One row for each: workflow, tenant, datacenter, provider, day, month or label=KEY.
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', default_value = "workflow", value_parser = Key::parse)]
@@ -47,16 +49,9 @@ struct Sum {
     /// The last day that counts.
     #[arg(long, value_name = "DAY", value_parser = day)]
     until: Option<Date>,
-    /// Count only Workflows with these labels: KEY=VALUE or KEY!=VALUE.
-    #[arg(short = 'l', long, value_name = "LABEL,...", value_delimiter = ',', value_parser = Requirement::parse)]
-    selector: Vec<Requirement>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-    Csv,
+    /// Count only Workflows with these labels, such as team=genomics.
+    #[arg(short = 'l', long, value_parser = selector::parse)]
+    selector: Option<Selector>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -110,21 +105,6 @@ impl Key {
     }
 }
 
-#[derive(Clone)]
-struct Requirement {
-    key: String,
-    value: String,
-    equal: bool,
-}
-
-impl Requirement {
-    fn parse(text: &str) -> anyhow::Result<Self> {
-        let (key, value) = text.split_once('=').context("expected KEY=VALUE or KEY!=VALUE")?;
-        let (key, equal) = key.strip_suffix('!').map_or((key, true), |key| (key, false));
-        Ok(Self { key: key.trim().into(), value: value.trim_start_matches('=').trim().into(), equal })
-    }
-}
-
 fn day(text: &str) -> anyhow::Result<Date> {
     match text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok()) {
         Some(days) => Ok(day_of(now_ms()).checked_sub(i32::from(days).days())?),
@@ -148,10 +128,7 @@ impl Sum {
     fn rows(&self, by: &[Key], statements: &[Statement]) -> Vec<Row> {
         let wanted = |statement: &&Statement| {
             self.workflow.as_ref().is_none_or(|name| *name == statement.identity.name)
-                && self
-                    .selector
-                    .iter()
-                    .all(|it| (statement.labels.get(&it.key) == Some(&it.value)) == it.equal)
+                && self.selector.as_ref().is_none_or(|selector| selector.matches(&statement.labels))
         };
         let period = self.since.unwrap_or(Date::MIN)..=self.until.unwrap_or(Date::MAX);
         let mut sums = BTreeMap::<Vec<String>, (BTreeSet<&str>, Cost)>::new();
@@ -195,9 +172,9 @@ impl Args {
         let (rows, total) = (self.sum.rows(&by, &statements), self.sum.rows(&[], &statements).pop());
         let total = total.unwrap_or(Row { keys: BTreeMap::new(), runs: 0, cost: CostSummary::default() });
         match self.output {
-            Format::Json => output::json(&serde_json::json!({"items": rows, "total": total})),
-            Format::Csv => Ok(io::stdout().write_all(&csv(&by, &rows)?)?),
-            Format::Table => output::table(|out| {
+            TableFormat::Json => output::json(&serde_json::json!({"items": rows, "total": total})),
+            TableFormat::Csv => output::csv(|out| csv(out, &by, &rows)),
+            TableFormat::Table => output::table(|out| {
                 writeln!(out, "{}", header(&by).join("\t").to_uppercase())?;
                 let shown = |text: &str| if text.is_empty() { "<none>".into() } else { output::tame(text) };
                 rows.iter()
@@ -223,15 +200,13 @@ impl Row {
     }
 }
 
-fn csv(by: &[Key], rows: &[Row]) -> anyhow::Result<Vec<u8>> {
+fn csv(out: &mut csv::Writer<Vec<u8>>, by: &[Key], rows: &[Row]) -> csv::Result<()> {
     // A spreadsheet would run such a cell as a formula.
     let text = |text: &str| {
         if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.into() }
     };
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    csv.write_record(header(by))?;
-    rows.iter().try_for_each(|row| csv.write_record(row.cells(by, text, |amount| amount.to_string())))?;
-    Ok(csv.into_inner()?)
+    out.write_record(header(by))?;
+    rows.iter().try_for_each(|row| out.write_record(row.cells(by, text, |amount| amount.to_string())))
 }
 
 #[cfg(test)]
@@ -262,15 +237,13 @@ mod tests {
         ];
         let print = |sum: Sum, key| {
             let by = [Key::parse(key).unwrap()];
-            String::from_utf8(csv(&by, &sum.rows(&by, &statements)).unwrap())
-                .unwrap()
-                .lines()
-                .skip(1)
-                .join(" ")
+            let mut out = csv::Writer::from_writer(Vec::new());
+            csv(&mut out, &by, &sum.rows(&by, &statements)).unwrap();
+            String::from_utf8(out.into_inner().unwrap()).unwrap().lines().skip(1).join(" ")
         };
         let second = Sum { since: day("2027-01-02").ok(), until: day("2027-01-02").ok(), ..Sum::default() };
         assert_eq!(print(second, "datacenter"), "east,2,18,0,0,18 west,1,4,0,0,4");
-        let others = Sum { selector: vec![Requirement::parse("team!=red").unwrap()], ..Sum::default() };
+        let others = Sum { selector: selector::parse("team!=red").ok(), ..Sum::default() };
         assert_eq!(print(others, "workflow"), "b,1,16,0,0,16");
         assert_eq!(print(Sum::default(), "label=team"), "'=1+1,1,16,0,0,16 red,1,15,0,0,15");
         assert_eq!(print(Sum::default(), "month"), "2027-01,2,31,0,0,31");

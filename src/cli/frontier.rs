@@ -2,10 +2,11 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 use serde::Serialize;
-use tabwriter::TabWriter;
 
-use super::planning::{Planning, money, time, with_progress};
+use super::output::{self, Format};
+use super::planning::{Planning, with_progress};
 use crate::api::{CostSummary, Duration};
+use crate::model::words::{money, time};
 use crate::planner;
 
 /// Show the least cost of a Workflow at each of several deadlines, from the fastest plan to the cheapest.
@@ -16,14 +17,9 @@ pub struct Args {
     /// How many deadlines to try. Those that save nothing are not shown.
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(2..))]
     points: u8,
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    /// How to print the points.
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 #[derive(Serialize)]
@@ -46,15 +42,13 @@ impl Args {
             data_centers: plan.leases.iter().map(|lease| problem.pools[lease.pool].site).unique().count(),
         });
         match self.output {
-            Format::Table => table(&points.collect_vec())?,
-            Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string(&points.collect_vec())?)?,
+            Format::Text => output::table(|out| table(out, &points.collect_vec())),
+            Format::Json => output::json(&points.collect_vec()),
         }
-        Ok(())
     }
 }
 
-fn table(points: &[Point]) -> io::Result<()> {
-    let mut out = TabWriter::new(io::stdout().lock()).padding(3);
+fn table(out: &mut impl Write, points: &[Point]) -> io::Result<()> {
     writeln!(out, "DEADLINE\tCOST\tINSTANCES\tDATACENTERS\tAGAINST THE ROW ABOVE")?;
     for (above, point) in [None].into_iter().chain(points.iter().map(Some)).zip(points) {
         let gain = above.map_or("the fastest".into(), |above| {
@@ -67,5 +61,5 @@ fn table(points: &[Point]) -> io::Result<()> {
         let (deadline, cost) = (Duration::rounded(point.makespan.ceil()), money(point.cost.total));
         writeln!(out, "{deadline}\t{cost}\t{}\t{}\t{gain}", point.instances, point.data_centers)?;
     }
-    out.flush()
+    Ok(())
 }

@@ -27,6 +27,8 @@ mod plan;
 pub mod planning;
 mod plugin;
 mod report;
+#[cfg(feature = "cluster")]
+mod selector;
 mod simulate;
 mod status;
 mod submit;

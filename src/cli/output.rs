@@ -7,15 +7,35 @@ use tabwriter::TabWriter;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
+    #[value(alias = "table", alias = "summary")]
     Text,
     Json,
 }
 
+/// For a command that prints one table.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum TableFormat {
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Csv,
+}
+
 /// Prints what `write` writes, with its tab-separated columns aligned.
-pub fn table(write: impl FnOnce(&mut TabWriter<io::Stdout>) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = TabWriter::new(io::stdout()).padding(3);
-    write(&mut out)?;
-    Ok(out.flush()?)
+pub fn table(write: impl FnOnce(&mut TabWriter<&mut Vec<u8>>) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut aligned = Vec::new();
+    let mut columns = TabWriter::new(&mut aligned).padding(3);
+    write(&mut columns)?;
+    columns.flush()?;
+    let mut out = io::stdout().lock();
+    Ok(String::from_utf8(aligned)?.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))?)
+}
+
+/// Prints what `write` writes as CSV.
+pub fn csv(write: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>) -> anyhow::Result<()> {
+    let mut rows = csv::Writer::from_writer(Vec::new());
+    write(&mut rows)?;
+    Ok(io::stdout().write_all(&rows.into_inner()?)?)
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {

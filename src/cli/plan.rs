@@ -1,11 +1,12 @@
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use indicatif::HumanBytes;
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
-use super::planning::{Planning, money, time, with_progress};
+use super::output::{self, Format};
+use super::planning::{Planning, with_progress};
 use crate::api::Objective;
+use crate::model::words::{count, money, time};
 use crate::model::{DEFAULT_RUNTIME, DEFAULT_SIZE, Origin, Plan, Problem};
 use crate::planner::{self, Start};
 
@@ -17,14 +18,8 @@ pub struct Args {
     #[command(flatten)]
     planning: Planning,
     /// A summary, or the whole plan as JSON.
-    #[arg(short, long, value_name = "FORMAT", default_value = "summary")]
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Summary,
-    Json,
 }
 
 impl Args {
@@ -32,27 +27,16 @@ impl Args {
         let (problem, options) = self.planning.load()?;
         let strategy = options.strategy.clone();
         let plan = planner::plan(&problem, &Start::default(), &with_progress(options)?)?;
-        let mut out = BufWriter::new(io::stdout().lock());
         match self.output {
-            Format::Json => {
-                serde_json::to_writer(&mut out, &plan.named(&problem))?;
-                writeln!(out)?;
-            }
-            Format::Summary => {
-                let mut table = TabWriter::new(&mut out).padding(3);
-                writeln!(
-                    table,
-                    "Workflow:\t{} ({} tasks), planned by {strategy}",
-                    problem.name,
-                    problem.tasks.len()
-                )?;
-                totals(&mut table, &problem, &plan)?;
-                instances(&mut table, &problem, &plan)?;
-                copies(&mut table, &problem, &plan)?;
-                table.flush()?;
-            }
+            Format::Json => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&plan.named(&problem))?)?),
+            Format::Text => output::table(|out| {
+                let tasks = count(problem.tasks.len(), "task");
+                writeln!(out, "Workflow:\t{} ({tasks}), planned by {strategy}", problem.name)?;
+                totals(out, &problem, &plan)?;
+                instances(out, &problem, &plan)?;
+                copies(out, &problem, &plan)
+            }),
         }
-        Ok(out.flush()?)
     }
 }
 

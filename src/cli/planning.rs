@@ -1,4 +1,4 @@
-//! The options of every command that plans, and the way in which they print figures.
+//! The options of every command that plans.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kube::ResourceExt;
 
 use super::input::{Input, Loaded};
-use crate::api::{Duration, WorkflowSpec};
+use crate::api::WorkflowSpec;
 use crate::model::Problem;
 use crate::planner::Options;
 
@@ -88,15 +88,4 @@ pub fn with_progress(options: Options) -> anyhow::Result<Options> {
         }
     };
     Ok(Options { progress: Some(Arc::new(show)), ..options })
-}
-
-/// An amount with at least two decimals and three significant digits.
-pub fn money(amount: f64) -> String {
-    let decimals = if amount >= 1e-9 { (2.0 - amount.log10().floor()).clamp(2.0, 9.0) } else { 2.0 };
-    format!("{amount:.*}", decimals as usize)
-}
-
-/// A time to the second, or to the millisecond if it is under ten.
-pub fn time(seconds: f64) -> Duration {
-    Duration::rounded(if seconds < 10.0 { seconds } else { seconds.round() })
 }

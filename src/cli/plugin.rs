@@ -4,8 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 
-use clap::Command;
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use clap_complete::Shell;
+use kube::ResourceExt;
+use kube::api::ListParams;
+
+use super::connection::Connection;
 
 /// kubectl runs a program of this name for `kubectl stowage`, and one of the next to complete its words.
 const PLUGIN: &str = "kubectl-stowage";
@@ -53,24 +57,47 @@ pub fn command_first(mut arguments: Vec<OsString>, command: &Command) -> Vec<OsS
 
 /// If kubectl is asking what could follow, the answer: one word on each line, and then a directive to its shell.
 pub fn completions(arguments: &[OsString], command: &Command) -> Option<String> {
+    const OFFER_FILES: &str = ":0\n";
+    const NO_FILES: &str = ":4\n";
     let (partial, before) = arguments.split_last().filter(|_| is_called(arguments, COMPLETER))?;
     let partial = partial.to_string_lossy();
-    let words: Vec<String> = match before.iter().find_map(|word| command.find_subcommand(word)) {
-        None => {
-            command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name().into()).collect()
-        }
-        Some(chosen) if partial.starts_with('-') => {
-            chosen.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
-        }
-        // The shell offers files.
-        Some(_) => return Some(":0\n".into()),
+    let Some(words) = candidates(command_first(before.to_vec(), command), &partial, command) else {
+        return Some(OFFER_FILES.into());
     };
-    Some(
-        words
-            .into_iter()
-            .filter(|word| word.starts_with(&*partial))
-            .map(|word| word + "\n")
-            .collect::<String>()
-            + ":4\n",
-    )
+    let fitting = words.into_iter().filter(|word| word.starts_with(&*partial));
+    Some(fitting.map(|word| word + "\n").collect::<String>() + NO_FILES)
+}
+
+/// The words that may follow `before`, unless that takes any text.
+fn candidates(before: Vec<OsString>, partial: &str, command: &Command) -> Option<Vec<String>> {
+    let Some(chosen) = before.get(1).and_then(|word| command.find_subcommand(word)) else {
+        let visible = command.get_subcommands().filter(|it| !it.is_hide_set());
+        return Some(visible.map(|it| it.get_name().into()).collect());
+    };
+    if partial.starts_with('-') {
+        return Some(chosen.get_arguments().filter_map(|it| Some(format!("--{}", it.get_long()?))).collect());
+    }
+    let last = before.last()?.to_str()?;
+    let is_last = |flag: &&Arg| {
+        flag.get_long().is_some_and(|long| last == format!("--{long}"))
+            || flag.get_short().is_some_and(|short| last == format!("-{short}"))
+    };
+    let flag = chosen.get_arguments().filter(|it| it.get_action().takes_values()).find(is_last);
+    let wanted = flag.or(chosen.get_positionals().next())?;
+    if flag.is_none() && wanted.get_value_names().is_some_and(|names| names[0] == "WORKFLOW") {
+        let given = chosen.clone().ignore_errors(true).try_get_matches_from(&before[1..]).ok()?;
+        let is_named = given.contains_id(wanted.get_id().as_str());
+        let is_full = is_named && !matches!(wanted.get_action(), ArgAction::Append);
+        return Some(if is_full { Vec::new() } else { workflows(&given).unwrap_or_default() });
+    }
+    let values = wanted.get_possible_values();
+    (!values.is_empty()).then(|| values.iter().map(|value| value.get_name().into()).collect())
+}
+
+/// The Workflows of the namespace that these flags choose.
+fn workflows(flags: &ArgMatches) -> anyhow::Result<Vec<String>> {
+    Connection::from_arg_matches(flags)?.run(None, async |hub| {
+        let listed = hub.call(hub.workflows().list_metadata(&ListParams::default())).await?;
+        Ok(listed.iter().map(ResourceExt::name_any).collect())
+    })
 }

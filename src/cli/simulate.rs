@@ -6,10 +6,11 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use rayon::prelude::*;
 use serde::Serialize;
-use tabwriter::TabWriter;
 
-use super::planning::{self, Planning, money, time};
+use super::output::{self, Format};
+use super::planning::{self, Planning};
 use crate::api::{Duration, Phase};
+use crate::model::words::{chance, money, time};
 use crate::run::Cloud;
 use crate::run::sim::{Conditions, Simulation, Trial};
 
@@ -36,9 +37,9 @@ pub struct Args {
     /// Let a task fail for good when its instance does.
     #[arg(long)]
     no_retries: bool,
-    /// Print JSON in place of a table.
-    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
-    output: Option<String>,
+    /// How to print the outcome.
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
 }
 
 #[derive(Serialize)]
@@ -49,6 +50,7 @@ struct Outcome {
     /// Shares of the trials.
     succeeded: f64,
     within_deadline: Option<f64>,
+    stopped_at_budget: Option<f64>,
     /// Of the trials that succeeded.
     makespan: Option<Spread>,
     /// Of all trials.
@@ -128,10 +130,9 @@ impl Args {
 
         let outcome = sum_up(&simulation, &trials);
         match self.output {
-            Some(_) => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&outcome)?)?,
-            None => print(&outcome)?,
+            Format::Text => output::table(|out| describe(out, &outcome)),
+            Format::Json => output::json(&outcome),
         }
-        Ok(())
     }
 }
 
@@ -140,19 +141,21 @@ fn sum_up(simulation: &Simulation, trials: &[Trial]) -> Outcome {
     let succeeded = || trials.iter().filter(|trial| trial.phase == Phase::Succeeded);
     let in_time =
         |deadline: Duration| succeeded().filter(|trial| trial.makespan <= deadline.seconds() + 1e-3).count();
+    // The simulator cancels a run that waits for a raise, and no other.
+    let stopped = trials.iter().filter(|trial| trial.phase == Phase::Cancelled).count();
     Outcome {
         trials: trials.len(),
         planned: Planned { makespan: plan.makespan, cost: plan.cost.total(), reliability: plan.reliability },
         succeeded: succeeded().count() as f64 / count,
         within_deadline: simulation.problem().goal.deadline.map(|deadline| in_time(deadline) as f64 / count),
+        stopped_at_budget: simulation.problem().goal.budget.map(|_| stopped as f64 / count),
         makespan: Spread::of(succeeded().map(|trial| trial.makespan)),
         cost: Spread::of(trials.iter().map(|trial| trial.cost.total())),
         mean_replans: trials.iter().map(|trial| f64::from(trial.replans)).sum::<f64>() / count,
     }
 }
 
-fn print(outcome: &Outcome) -> io::Result<()> {
-    let mut out = TabWriter::new(io::stdout());
+fn describe(out: &mut impl Write, outcome: &Outcome) -> io::Result<()> {
     writeln!(out, "\tPLANNED\tMEAN\tMIN\tMEDIAN\t95%\tMAX")?;
     let duration: fn(f64) -> String = |seconds| time(seconds).to_string();
     let rows = [
@@ -160,20 +163,26 @@ fn print(outcome: &Outcome) -> io::Result<()> {
         ("Cost", outcome.planned.cost, &outcome.cost, money),
     ];
     for (name, planned, spread, show) in rows {
-        let measured = spread.iter().flat_map(|it| [it.mean, it.min, it.median, it.p95, it.max]);
-        writeln!(out, "{name}\t{}", [planned].into_iter().chain(measured).map(show).join("\t"))?;
+        let measured = spread.as_ref().map(|it| [it.mean, it.min, it.median, it.p95, it.max].map(show));
+        writeln!(
+            out,
+            "{name}\t{}\t{}",
+            show(planned),
+            measured.unwrap_or(["-"; 5].map(String::from)).join("\t")
+        )?;
     }
-    let percent = |share: f64| format!("{:.1}%", share * 100.0);
     writeln!(out, "\nTrials\t{}", outcome.trials)?;
-    let reliability = percent(outcome.planned.reliability);
+    let reliability = chance(outcome.planned.reliability);
     writeln!(
         out,
         "Succeeded\t{} (the plan's reliability with no retries is {reliability})",
-        percent(outcome.succeeded)
+        chance(outcome.succeeded)
     )?;
     if let Some(share) = outcome.within_deadline {
-        writeln!(out, "Within the deadline\t{}", percent(share))?;
+        writeln!(out, "Within the deadline\t{}", chance(share))?;
     }
-    writeln!(out, "New plans\t{:.1} a trial", outcome.mean_replans)?;
-    out.flush()
+    if let Some(share) = outcome.stopped_at_budget {
+        writeln!(out, "Stopped at the budget\t{}", chance(share))?;
+    }
+    writeln!(out, "New plans\t{:.1} a trial", outcome.mean_replans)
 }

@@ -1,12 +1,14 @@
 use std::io::{self, Write};
 
+use anyhow::Context;
 use kube::ResourceExt;
 use kube::api::PostParams;
 
-use super::connection::reference;
+use super::connection::{Session, reference};
 use super::input::Input;
 use super::output::{self, Format};
 use super::status;
+use crate::api::Workflow;
 
 /// Create a Workflow from a manifest, and with --watch follow it to its end.
 ///
@@ -39,7 +41,12 @@ impl Args {
         }
         workflow.metadata.name = self.name.or(workflow.metadata.name);
         self.input.connection.run(stated.as_deref(), async |hub| {
-            let created = hub.call(hub.workflows().create(&PostParams::default(), &workflow)).await?;
+            let created = hub.call(create(hub, &workflow)).await?.with_context(|| {
+                let (namespace, name) = (&hub.namespace, workflow.name_any());
+                format!(
+                    "namespace {namespace} already has a Workflow {name:?}: delete it, or use --generate-name"
+                )
+            })?;
             match self.output {
                 Format::Text => writeln!(io::stdout(), "{} created", reference(&created))?,
                 Format::Json if self.watch => {}
@@ -47,5 +54,13 @@ impl Args {
             }
             if self.watch { status::watch(hub, created, self.output).await } else { Ok(()) }
         })
+    }
+}
+
+/// `None` if its name is taken.
+async fn create(hub: &Session, workflow: &Workflow) -> kube::Result<Option<Workflow>> {
+    match hub.workflows().create(&PostParams::default(), workflow).await {
+        Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => Ok(None),
+        created => created.map(Some),
     }
 }

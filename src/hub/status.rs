@@ -12,8 +12,9 @@ use super::Hub;
 use super::calls::{condition, time, write_status};
 use super::workflows::Subject;
 use crate::api::{
-    CostSummary, Duration, ForecastSummary, Phase, TaskFailure, Workflow, WorkflowStatus, labels,
+    CostColumns, CostSummary, Duration, ForecastSummary, Phase, TaskFailure, Workflow, WorkflowStatus, labels,
 };
+use crate::model::words::money;
 use crate::run::{Run, Summary};
 use crate::service::{clean, now_ms};
 
@@ -185,6 +186,10 @@ impl Reporter {
             observed_retry: if is_cancelled(meta) { &self.written.observed_retry } else { retry_token(meta) }
                 .to_owned(),
             conditions,
+            columns: CostColumns {
+                planned: status.plan.as_ref().map(|plan| money(plan.cost.total)),
+                metered: status.cost.map(|cost| money(cost.total)),
+            },
             ..status
         }
     }
@@ -207,7 +212,7 @@ impl Reporter {
     }
 }
 
-/// To a billionth, which keeps `kubectl get` readable.
+/// To a billionth, which drops the noise of adding up.
 fn round(amount: f64) -> f64 {
     (amount * 1e9).round() / 1e9
 }

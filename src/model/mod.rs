@@ -18,6 +18,7 @@ mod reliability;
 mod site_set;
 mod task_spec;
 mod timeline;
+pub mod words;
 
 pub use cloud::{BYTES_PER_MEGABIT, Link, Pool, Site, check_data_center, check_provider};
 pub use expand::expand;

@@ -30,10 +30,6 @@ impl SiteSet {
         self.0.iter().zip(other.0.iter()).all(|(ours, theirs)| ours & !theirs == 0)
     }
 
-    pub fn intersects(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0.iter()).any(|(ours, theirs)| ours & theirs != 0)
-    }
-
     pub fn intersection(&self, other: &Self) -> Self {
         if self.is_subset(other) {
             self.clone()

@@ -3,6 +3,7 @@
 use super::progress::TaskState;
 use super::{Forecast, Run};
 use crate::api::{Duration, Objective};
+use crate::model::words::money;
 
 /// A forecast is made this many times in each cool-down.
 const LOOKS: f64 = 6.0;
@@ -41,7 +42,7 @@ impl Run {
             self.planning.for_budget = goal.budget;
             return self
                 .planning
-                .ask(format!("the run would cost {:.4}, above its budget of {budget}", forecast.cost));
+                .ask(format!("the run would cost {}, above its budget of {budget}", money(forecast.cost)));
         }
         if !rested || !self.progress.tasks.contains(&TaskState::Waiting) {
             return;

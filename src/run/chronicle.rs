@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Item, Life, State, Work};
+use super::progress::TaskState;
 use super::{Cloud, Identity, Run};
 use crate::api::{Goal, Id, Phase, WorkflowSpec};
 use crate::model::{Cost, Invalid, Machine, Problem, SiteId, Standing, Stint, TaskId, Timeline};
@@ -173,8 +174,11 @@ impl Run {
         })
     }
 
-    /// The binding with the newest word on a task, if any plan has placed it.
+    /// The binding with the newest word on a task, if any plan has placed it and it was not skipped.
     pub fn trail(&self, task: TaskId) -> Option<Trail> {
+        if self.progress.tasks.get(task) == Some(&TaskState::Skipped) {
+            return None;
+        }
         let bindings =
             self.record.batches.iter().enumerate().filter(|(_, batch)| batch.placement().is_some());
         let runs =

@@ -5,6 +5,7 @@
 //! late or repeated does no harm, and a restart is no special case. Decisions are saved before anything is
 //! done about them. The hub and the simulator both drive this code.
 
+mod activity;
 mod adapt;
 mod batch;
 mod budget;

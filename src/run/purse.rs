@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Run, Shortfall};
+use crate::model::words::money;
 
 /// A namespace's budget, or why it cannot be read. Then nothing may be spent.
 pub type MonthlyBudget = Result<f64, String>;
@@ -100,8 +101,9 @@ impl Purse {
 fn describe(budget: &MonthlyBudget, needs: f64) -> String {
     match budget {
         Ok(budget) => format!(
-            "suspended, as it needs {needs:.4} more, and its namespace's monthly budget of {budget} has less left; \
-             it goes on when other runs leave enough, the budget is raised or the next month begins"
+            "suspended, as it needs {} more, and its namespace's monthly budget of {budget} has less left; \
+             it goes on when other runs leave enough, the budget is raised or the next month begins",
+            money(needs)
         ),
         Err(fault) => format!("suspended, as its namespace's monthly budget cannot be read: {fault}"),
     }
@@ -171,6 +173,8 @@ spec: {tasks: [{name: t, runtime: 1h}]}
         let mut runs = [admit("a", 0), admit("b", 0), admit("c", 0), admit("d", 1)];
         let phases = runs.each_mut().map(|run| step(run, &mut purse, &budget));
         assert_eq!(phases, [Phase::Running, Phase::Running, Phase::Suspended, Phase::Suspended]);
+        assert_eq!(runs[0].summary().message, "waiting for task \"t\" to start on pool i in d");
+        assert!(runs[2].summary().message.contains("needs 1.00 more"));
         assert_eq!(purse.next_in_turn(&budget), None);
 
         purse.count("a", 0.25);

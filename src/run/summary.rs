@@ -114,7 +114,7 @@ impl Run {
         {
             (under_way, "Waiting", message)
         } else if record.has_started() {
-            (Phase::Running, "Running", String::new())
+            (Phase::Running, "Running", self.activity().unwrap_or_default())
         } else {
             (Phase::Pending, "LookingUp", "looking up sources and destinations".into())
         }

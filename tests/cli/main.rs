@@ -14,6 +14,7 @@ mod plan;
 mod plugin;
 mod reference;
 mod report;
+mod simulate;
 mod validate;
 
 use std::io::{Seek, Write};

@@ -17,6 +17,9 @@ fn as_a_plugin_it_names_itself_and_completes_as_kubectl_expects() {
     assert!(linked("kubectl-stowage", &["logs", "--help"]).contains("Usage: kubectl stowage logs"));
     assert_eq!(linked("kubectl_complete-stowage", &["su"]), "submit\nsuspend\n:4\n");
     assert_eq!(linked("kubectl_complete-stowage", &["logs", "w", "--fo"]), "--follow\n:4\n");
+    assert_eq!(linked("kubectl_complete-stowage", &["-n", "a", "status", "-o", ""]), "text\njson\n:4\n");
+    assert_eq!(linked("kubectl_complete-stowage", &["generate", "m"]), "montage\n:4\n");
+    assert_eq!(linked("kubectl_complete-stowage", &["plan", "-f", ""]), ":0\n");
 }
 
 #[test]

@@ -29,6 +29,14 @@ impl<'a> User<'a> {
     }
 }
 
+/// What kubectl is told may follow these words.
+fn completions(words: &[&str]) -> String {
+    let directory = tempfile::tempdir().unwrap();
+    let link = directory.path().join("kubectl_complete-stowage");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_stowage"), &link).unwrap();
+    words.iter().fold(Cmd::new(link.to_str().unwrap()), Cmd::arg).text()
+}
+
 /// `first` runs in us-west, and its output goes to us-east.
 fn abroad(tenant: &Tenant, script: &str) -> Value {
     tenant.put("us-west", "in", "x");
@@ -50,17 +58,23 @@ fn a_tenant_plans_runs_reads_and_accounts_for_a_workflow() {
     assert_eq!(plan["instances"][0]["dataCenter"], "us-west");
     assert!(tenant.kubectl("get workflows").items().is_empty());
 
-    let shown = user.with_manifest("submit --watch", spec).text();
+    let shown = user.with_manifest("submit --watch", spec.clone()).text();
     assert!(
         shown.starts_with("workflow.stowage.dev/w created") && shown.contains("2/2 succeeded"),
         "{shown}"
     );
+    user.with_manifest("submit", spec).assert_refused("use --generate-name");
+    assert_eq!(completions(&["-n", &tenant.namespace, "logs", ""]), "w\n:4\n");
     let status = user.stowage("status swf/w --output json").json();
     assert_eq!(status["phase"], "Succeeded");
+    let metered = stowage::model::words::money(status["cost"]["total"].as_f64().unwrap());
+    let row = tenant.kubectl("get swf w --no-headers").text();
+    assert_eq!(row.split_whitespace().nth(4), Some(&*metered), "{row}");
 
     assert!(tenant.member("us-west", "get pods --field-selector status.phase=Running").items().is_empty());
     assert_eq!(user.stowage("logs w first").text(), "one\ntwo\n");
     assert_eq!(user.stowage("logs w first --tail 1").text(), "two\n");
+    assert_eq!(user.stowage("logs w first --tail 1 --follow").text(), "two\n");
     assert_eq!(user.stowage("logs w second --follow").text(), "no newline");
     user.stowage("logs w frist").assert_refused("\"first\"");
 
@@ -73,7 +87,7 @@ fn a_tenant_plans_runs_reads_and_accounts_for_a_workflow() {
     assert!(page.contains("Planned against actual") && page.contains("us-west → us-east<td>1<td>976.56 KiB"));
 
     tenant.run("w").delete();
-    let sums = user.stowage("cost --by label=team --since 1d --output json").json();
+    let sums = user.stowage("cost --by label=team -l team --since 1d --output json").json();
     let [total, metered] =
         [&sums["items"][0]["total"], &status["cost"]["total"]].map(|it| it.as_f64().unwrap());
     assert!(
@@ -113,11 +127,11 @@ fn the_exit_code_follows_a_run_that_is_suspended_cancelled_and_retried() {
     tenant.kubectl("create configmap switch --from-literal seconds=600").text();
     let env =
         json!([{"name": "WAIT", "valueFrom": {"configMapKeyRef": {"name": "switch", "key": "seconds"}}}]);
-    user.with_manifest(
-        "submit",
-        json!({"tasks": [task("t", "echo wait $WAIT; sleep $WAIT; exit 7", json!({"env": env}))]}),
-    )
-    .text();
+    let tasks = [
+        task("t", "echo wait $WAIT; sleep $WAIT; exit 7", json!({"env": env})),
+        task("later", "true", json!({"after": ["t"]})),
+    ];
+    user.with_manifest("submit", json!({"tasks": tasks})).text();
     let run = tenant.run("w");
     run.running(1);
     let live =
@@ -137,6 +151,8 @@ fn the_exit_code_follows_a_run_that_is_suspended_cancelled_and_retried() {
     user.stowage("retry w").text();
     assert_eq!(user.stowage("status w --watch").code(), Some(3));
     user.stowage("status w").assert_refused("  | wait 0");
+    user.stowage("logs w later").assert_refused("the task never ran");
+    assert!(user.stowage("explain w --task later --effort 0").text().contains("never ran"));
 }
 
 #[test]

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::gantt::{Gantt, STEPS};
 use super::page::section;
-use super::{Report, count, percent, text};
-use crate::cli::planning::{money, time};
+use super::{Report, percent, text};
+use crate::model::words::{count, money, time};
 use crate::model::{Cost, Flow, GIB, Standing, Stint, Timeline};
 use crate::run::Chronicle;
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::page::section;
 use super::{Report, Subject, round_times, time_step};
-use crate::cli::planning::{money, time};
+use crate::model::words::{money, time};
 
 const LEFT: f64 = 58.0;
 const RIGHT: f64 = 540.0;

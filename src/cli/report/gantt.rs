@@ -7,8 +7,8 @@ use indicatif::HumanBytes;
 use itertools::Itertools;
 
 use super::page::section;
-use super::{Report, count, percent, text, time_step};
-use crate::cli::planning::{money, time};
+use super::{Report, percent, text, time_step};
+use crate::model::words::{count, money, time};
 use crate::model::{Problem, Standing, Stint, Timeline};
 
 /// As many as the style sheet has colours for. Further steps share one.
@@ -22,7 +22,7 @@ const THICKEST: f64 = 20.0;
 const LEGIBLE: f64 = 14.0;
 /// About how many letters fit across the chart.
 const LETTERS: f64 = 130.0;
-/// With more bars, the gaps between them would wash out their colours until the chart is zoomed.
+/// With more bars, gaps between them would wash out their colours, and hide thin ones, until the chart is zoomed.
 const CROWD: usize = 1500;
 /// Further copies at once over one link are drawn on top of each other.
 const COPY_LANES: usize = 3;

@@ -108,10 +108,6 @@ fn percent(part: f64, whole: f64) -> String {
     format!("{:.3}%", if whole > 0.0 { part / whole * 100.0 } else { 0.0 })
 }
 
-fn count(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(number as u64), if number == 1 { "" } else { "s" })
-}
-
 /// Times that people count in, rising for ever.
 fn round_times() -> impl Iterator<Item = f64> {
     const SECONDS: [f64; 11] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0];

@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use super::charts::comparison;
 use super::gantt::Gantt;
-use super::{Report, Subject, count, percent, text};
+use super::{Report, Subject, percent, text};
 use crate::api::Objective;
-use crate::cli::planning::{money, time};
+use crate::model::words::{count, money, time};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -51,7 +51,7 @@ impl Report {
              <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
              <title>{name} · Stowage</title>\n<style>\n{STYLE}</style>\n\
              <header><h1>{name}</h1><span class=\"badge {badge}\">{badge}</span>\
-             <p>Namespace {namespace} · planned by {} for the least {aim}{when}{message}</p></header>\n\
+             <p>Namespace {namespace} · goal: the least {aim} · planned by {}{when}{message}</p></header>\n\
              <main><div class=figures>{}</div>\n{}<div class=panels>{panels}</div></main>\n\
              <footer>Made by Stowage {}. Amounts are in the currency of the CloudProviders' price lists.</footer></html>\n",
             text(&self.strategy),
