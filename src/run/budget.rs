@@ -6,14 +6,18 @@
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::Run;
 use super::batch::{Batch, Item, Life, State, Work};
+use super::{Forecast, Run};
 use crate::model::Cost;
 
 /// The seconds until an order that is not given now would act: the next report, and the way to the pod.
 pub const REACTION: f64 = 30.0;
 /// A sum that passes a limit by less than this share does so only by rounding.
 const ROUNDING: f64 = 1e-9;
+/// A forecast this little above the budget is left to the stop at the budget itself.
+const DOUBT: f64 = 1.02;
+/// How many times their measured scatter the remaining tasks may yet turn out quicker than forecast.
+const LUCK: f64 = 2.0;
 
 /// Why the namespace's monthly budget does not carry a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,13 @@ impl Run {
         if self.record.over_budget.is_none() && self.would_pass_budget() {
             self.stop_for_budget("the next seconds of work would pass it");
         }
+    }
+
+    /// Whether the run would pass `budget` even with luck. Only then is it stopped with money left, as a few slow
+    /// tasks can raise the forecast of a run that fits.
+    pub(super) fn is_out_of_reach(&self, budget: f64, forecast: Forecast) -> bool {
+        let spent = self.record.ledger.total().total();
+        spent + (forecast.cost - spent) / (1.0 + LUCK * forecast.scatter) > budget * DOUBT
     }
 
     pub(super) fn stop_for_budget(&mut self, why: &str) {

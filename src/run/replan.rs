@@ -12,12 +12,11 @@ use super::batch::{Life, State, Urgency, Work};
 use super::progress::{Progress, TaskState};
 use super::{Action, Run};
 use crate::api::{Duration, Goal, Phase};
+use crate::model::words::{count, money};
 use crate::model::{Plan, Problem};
 use crate::planner::{self, Missed, Options, Refusal, Start};
 use snapshot::Snapshot;
 
-/// A forecast this little above the budget is left to the stop at the budget itself.
-const BUDGET_DOUBT: f64 = 1.02;
 /// A plan must be better than the one in force by this share to replace it.
 const WORTHWHILE: f64 = 0.02;
 
@@ -252,9 +251,10 @@ impl Run {
             Ok(_) => {}
             Err(Refusal::GoalMissed { limit: Missed::Budget { limit, reached }, .. }) if !request.first => {
                 let forecast = self.forecast.filter(|_| request.need == Need::Optional);
-                if forecast.is_none_or(|forecast| forecast.cost > limit * BUDGET_DOUBT) {
+                if forecast.is_none_or(|forecast| self.is_out_of_reach(limit, forecast)) {
                     self.stop_for_budget(&format!(
-                        "the cheapest way to finish would bring the cost to {reached:.4}"
+                        "the cheapest way to finish would bring the cost to {}",
+                        money(reached)
                     ));
                 }
             }
@@ -331,11 +331,11 @@ impl Run {
             self.record.generations[task] += 1;
         }
         let outline = format!(
-            "{} tasks on {} instances, to end after {} and cost {:.4}",
-            plan.runs.iter().map(|run| run.task).unique().count(),
-            plan.leases.len(),
+            "{} on {}, to end after {} and cost {}",
+            count(plan.runs.iter().map(|run| run.task).unique().count(), "task"),
+            count(plan.leases.len(), "instance"),
             Duration::rounded(plan.makespan.ceil()),
-            start.spent + plan.cost.total(),
+            money(start.spent + plan.cost.total()),
         );
         self.dispatch(plan, &problem, start.now, &snapshot.leases);
         (self.planning.blocked, self.forecast) = (None, None);

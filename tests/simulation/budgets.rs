@@ -9,7 +9,7 @@ use stowage::model::Pool;
 use stowage::run::REACTION;
 use stowage::run::sim::{Conditions, Fault, Faults, Simulation};
 
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, chains};
 
 const BUDGETS: [fn(f64) -> Fault; 2] = [Fault::Budget, Fault::MonthlyBudget];
 /// Long after any run here has ended or stopped.
@@ -89,6 +89,19 @@ fn a_run_that_keeps_to_its_plan_needs_no_margin() {
         let trial = hourly("59m50s").history(slower(1.0), &faults(&[(0.0, set(0.1))]), 0);
         assert_eq!((trial.phase, trial.replans, trial.cost.total()), (Phase::Succeeded, 0, 0.1));
     }
+}
+
+#[test]
+fn a_few_slow_tasks_do_not_stop_a_run_that_fits() {
+    let simulation = chains(2, 12, json!({})).simulation("auto").unwrap();
+    let conditions = Conditions { noise: 2.0, ..Conditions::default() };
+    let stopped = (0..40).into_par_iter().filter(|&seed| {
+        let needed = simulation.history(conditions, &faults(&[]), seed).cost.total();
+        let budget = Fault::Budget(needed.max(simulation.plan().cost.total()) * 1.1);
+        simulation.history(conditions, &faults(&[(0.0, budget)]), seed).phase != Phase::Succeeded
+    });
+    let stopped = stopped.count();
+    assert!(stopped <= 2, "{stopped} of 40");
 }
 
 #[test]
