@@ -24,7 +24,7 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::api::{Page, Query, TaskLog};
+use crate::api::{DataQuery, Page, Query, StoreQuery, TaskLog};
 use crate::service::{MESSAGE_LIMIT, clean};
 
 /// Even if it does not compress, a page stays well within etcd's limit.
@@ -55,29 +55,23 @@ pub trait Question:
     fn take_page(&mut self) -> Option<Page>;
 }
 
-impl Question for Query {
-    const ANSWERER: &str = "the hub";
+macro_rules! questions {
+    ($($kind:ty => $answerer:literal),+) => {$(
+        impl Question for $kind {
+            const ANSWERER: &str = $answerer;
 
-    fn wanted(&self) -> u32 {
-        self.spec.page
-    }
+            fn wanted(&self) -> u32 {
+                self.spec.page
+            }
 
-    fn take_page(&mut self) -> Option<Page> {
-        self.status.take()
-    }
+            fn take_page(&mut self) -> Option<Page> {
+                self.status.take()
+            }
+        }
+    )+};
 }
 
-impl Question for TaskLog {
-    const ANSWERER: &str = "the agent";
-
-    fn wanted(&self) -> u32 {
-        self.spec.page
-    }
-
-    fn take_page(&mut self) -> Option<Page> {
-        self.status.take()
-    }
-}
+questions!(Query => "the hub", DataQuery => "the hub", TaskLog => "the agent", StoreQuery => "the agent");
 
 /// An API server's refusal in its own words, without the rest of the response.
 pub fn plain(error: kube::Error) -> anyhow::Error {

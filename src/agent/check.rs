@@ -27,7 +27,7 @@ pub async fn run(agent: &Agent, object: &DatasetReplica, report: &Reporter) {
         (report.done, report.failed) = Default::default();
         for (id, start, outcome, end) in outcomes {
             match outcome {
-                Ok(()) => report.done.push(Done { id, start, end, sizes: Vec::new() }),
+                Ok(()) => report.done.push(Done { id, start, end, ..Done::default() }),
                 Err(error) => report.failed.push(Failed {
                     id,
                     reason: FailureReason::Infrastructure,

@@ -9,6 +9,7 @@ pub mod frame;
 mod lifecycle;
 mod metrics;
 mod patch;
+mod queries;
 pub mod replica;
 mod reporter;
 mod runs;
@@ -107,7 +108,13 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     };
     let work = async {
         let replicas = frame::serve(agent.clone(), replica::Replicas::new(agent.transfer.clone()));
-        tokio::join!(ready, replicas, binding::serve(agent.clone()))
+        let answer = |query, sink| queries::answer(agent.clone(), query, sink);
+        tokio::join!(
+            ready,
+            replicas,
+            crate::exchange::serve(agent.client.clone(), answer),
+            binding::serve(agent.clone())
+        )
     };
     tokio::select! {
         outcome = served => outcome?,

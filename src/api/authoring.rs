@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, EnvVar, LocalRef, Residency, Resources, is_default};
+use super::{Duration, EnvVar, LocalRef, Residency, Resources, SecurityContext, is_default};
 
-/// Items to fan out over. Set one of the fields.
+/// Items to fan out over. Set one of `values`, `range`, `sheet` and `files`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct List {
@@ -18,6 +18,13 @@ pub struct List {
     /// CSV or TSV: a row that names the columns, then one for each item. `--sheet` reads it from a file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
+    /// A source or an output, and a path in it with one `*`, such as `reads/*.fq`. An item is what the `*` matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<String>,
+    /// Take only this many items, from the start. `stowage submit --limit` sets it.
+    #[schemars(range(min = 1))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
 }
 
 /// What every task has, unless it or its template states otherwise.
@@ -42,6 +49,9 @@ pub struct TaskDefaults {
     /// Secrets in the Workflow's namespace with which to pull images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalRef>,
+    /// Whom tasks run as, in place of their image's user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub security_context: Option<SecurityContext>,
     /// Tasks run only in DataCenters with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_center_selector: Option<Residency>,

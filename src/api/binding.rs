@@ -7,7 +7,15 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, EnvVar, Id, LocalRef, Orders, Quantity, Report, Resources, RunRef, is_default};
+use super::{
+    Duration, EnvVar, ExtendedResources, Id, LocalRef, Orders, Quantity, Report, Resources, RunRef,
+    SecurityContext, is_default,
+};
+
+/// Stowage's own binary, as every lane has it.
+pub const RUNNER: &str = "/stowage/tools/stowage";
+/// The command of a task that splits its input. It writes the part that its nth argument names as its nth output.
+pub const SPLIT: [&str; 4] = [RUNNER, "worker", "split", "--"];
 
 /// Tasks that can share containers, and the instance that they run on.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +56,9 @@ pub struct BoundInstance {
     pub cpu: Quantity,
     /// The most memory that they may request together.
     pub memory: Quantity,
+    /// The most devices that they may request together.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_resources: ExtendedResources,
     /// The scratch space that they may use together. Unlimited if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
@@ -79,6 +90,15 @@ pub struct Lanes {
     pub image: String,
     /// The requests and limits of each lane.
     pub resources: Resources,
+    /// The devices of each lane.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_resources: ExtendedResources,
+    /// The ephemeral storage that a pod requests: what the datasets of its largest task are known to take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scratch: Option<Quantity>,
+    /// Whom the tasks run as.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub security_context: SecurityContext,
     /// Variables that come from Secrets and ConfigMaps, by the names of their copies in this namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
@@ -123,6 +143,9 @@ pub struct BoundTask {
     /// Variables that hold the content of an input, each with that input's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: BTreeMap<String, String>,
+    /// Patterns over its outputs, such as `shards/*.csv`, whose items are reported when it is done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lists: Vec<String>,
     /// Tasks at this site that must commit first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<Id>,
@@ -143,6 +166,6 @@ pub struct BoundTask {
 pub struct Mount {
     /// The dataset's id in this run.
     pub id: Id,
-    /// Its file name.
+    /// Its file name. That of an input may be a relative path.
     pub name: String,
 }

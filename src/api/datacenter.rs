@@ -176,6 +176,9 @@ pub struct Pool {
     /// In place of the instance type's `memory`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
+    /// In place of the instance type's `extendedResources`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extended_resources: Option<super::ExtendedResources>,
     /// In place of the instance type's `disk`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,
@@ -205,6 +208,12 @@ pub struct Pool {
     /// Given to the pods that run in this pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_annotations: BTreeMap<String, String>,
+}
+
+impl DataCenterSpec {
+    pub fn is_open_to(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|names| names.iter().any(|name| name == namespace))
+    }
 }
 
 impl Pool {

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, Quantity, is_default};
+use super::{Duration, ExtendedResources, Quantity, is_default};
 
 /// What a provider charges. Prices are plain numbers, in one currency across all providers.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +78,9 @@ pub struct InstanceType {
     pub cpu: Quantity,
     /// The memory that tasks can request: the node's allocatable, less DaemonSets.
     pub memory: Quantity,
+    /// GPUs and other devices, such as `nvidia.com/gpu: 4`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_resources: ExtendedResources,
     /// Scratch space for the datasets that running tasks read and write. Unlimited if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disk: Option<Quantity>,

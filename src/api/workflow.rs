@@ -9,7 +9,10 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, List, LocalRef, Quantity, Residency, TaskDefaults, WorkflowStatus, is_default};
+use super::{
+    Duration, ExtendedResources, List, LocalRef, Packed, Quantity, Residency, TaskDefaults, WorkflowStatus,
+    is_default,
+};
 
 /// What to run, on what data, and to what end.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +28,12 @@ use super::{Duration, List, LocalRef, Quantity, Residency, TaskDefaults, Workflo
 #[kube(printcolumn(name = "Metered", type_ = "string", json_path = ".status.columns.metered"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1"))]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.tasks) || has(self.packed)",
+    "message": "a Workflow needs at least one task",
+    "fieldPath": ".tasks",
+    "reason": "FieldValueRequired",
+}]))]
 pub struct WorkflowSpec {
     /// What to minimise, and within which limits. It may be changed during a run.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -68,12 +77,17 @@ pub struct WorkflowSpec {
     pub datasets: Vec<Dataset>,
     /// The work. A task starts once its inputs exist and the tasks in `after` have ended.
     #[schemars(length(min = 1))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<Task>,
+    /// In place of `tasks`, `datasets` and `lists`, where those are too large for etcd.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packed: Option<Packed>,
 }
 
 /// The fields of the spec that a run cannot follow once it has a plan.
-const FIXED_FIELDS: [&str; 9] = [
+const FIXED_FIELDS: [&str; 10] = [
     "tasks",
+    "packed",
     "datasets",
     "parameters",
     "lists",
@@ -209,7 +223,7 @@ pub struct Task {
     /// An estimate, at speed 1 and with the CPUs requested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Duration>,
-    /// The datasets that appear at `/stowage/in/<name>`, read-only.
+    /// The datasets that appear at `/stowage/in/<name>`, read-only. `dataset/path` takes one part of a directory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<String>,
     /// The datasets that the task writes to `/stowage/out/<name>`.
@@ -224,6 +238,9 @@ pub struct Task {
     /// The CPU and memory that the task needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Resources,
+    /// GPUs and other devices that the task needs to itself, such as `nvidia.com/gpu: 1`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_resources: ExtendedResources,
     /// The task runs only in DataCenters with these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub data_center_selector: Option<Residency>,
@@ -252,6 +269,9 @@ pub struct Task {
     /// Secrets in the Workflow's namespace with which to pull the image.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalRef>,
+    /// Whom the task runs as, in place of its image's user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub security_context: Option<SecurityContext>,
     /// Run in a fresh container, in place of one that other tasks of this Workflow have used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolate: Option<bool>,
@@ -299,6 +319,25 @@ pub struct ResourceAmounts {
     /// Memory, such as 16Gi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
+}
+
+/// The fields of a container's that can grant no privilege.
+#[derive(
+    Eq, PartialOrd, Ord, Hash, Copy, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SecurityContext {
+    /// The user's number.
+    #[schemars(range(max = 2147483647))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_as_user: Option<u32>,
+    /// The group's number.
+    #[schemars(range(max = 2147483647))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_as_group: Option<u32>,
+    /// Only `/tmp`, `/dev/shm`, `/stowage/out` and `/stowage/work` can be written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only_root_filesystem: bool,
 }
 
 #[derive(Eq, PartialOrd, Ord, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

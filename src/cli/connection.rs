@@ -8,7 +8,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use crate::api::{Duration, Query, QuerySpec, Topic, Workflow};
+use crate::api::{
+    DataQuery, DataQuerySpec, Duration, Query, QuerySpec, Source, StoreRequest, Topic, Workflow,
+};
 use crate::exchange::{Asked, plain};
 
 const HEADING: &str = "Cluster";
@@ -142,6 +144,20 @@ impl Session {
         self.credentials
             .in_time(Asked::new(self.client.clone(), &self.namespace, Query::new("", spec)))
             .await?
+    }
+
+    /// Has the hub pass a request on to a DataCenter's agent.
+    pub async fn request<T: DeserializeOwned>(
+        &self,
+        place: Source,
+        request: StoreRequest,
+    ) -> anyhow::Result<T> {
+        let query = DataQuery::new("", DataQuerySpec { place, request, page: 0 });
+        self.credentials
+            .in_time(Asked::new(self.client.clone(), &self.namespace, query))
+            .await??
+            .parse()
+            .await
     }
 
     /// The hub's whole answer. `workflow` is empty for a topic that concerns none.

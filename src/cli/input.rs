@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::connection::Connection;
 use super::values::Values;
-use crate::api::{CloudProvider, DataCenter, Topic, Workflow};
+use crate::api::{CloudProvider, DataCenter, StoreRequest, Topic, Verb, Workflow};
 use crate::formats::manifests::{self, Manifests};
+use crate::model;
 use crate::run::Cloud;
 
 #[derive(clap::Args)]
@@ -32,17 +33,31 @@ pub struct Loaded {
     pub workflow: Workflow,
 }
 
+/// Says which lists count as one item, since only a run could fill them.
+pub fn note_stand_ins(workflow: &Workflow) -> Result<(), model::Invalid> {
+    for listing in model::listings(&workflow.spec, &kube::ResourceExt::name_any(workflow))? {
+        eprintln!("note: list {} counts as one item, as {} is not known yet", listing.list, listing.pattern);
+    }
+    Ok(())
+}
+
 impl Input {
     /// The Workflow comes expanded. If the files hold no DataCenter, the sites are those that the hub has open to the namespace.
     pub fn load(&self) -> anyhow::Result<Loaded> {
         let mut loaded = self.read()?;
         let name = kube::ResourceExt::name_any(&loaded.workflow);
-        loaded.workflow.spec = crate::model::expand(loaded.workflow.spec, &name)?;
+        let sources = model::source_listings(&loaded.workflow.spec, &name)?;
         let namespace = &mut loaded.workflow.metadata.namespace;
         *namespace = self.connection.namespace_of(namespace.as_deref())?;
         if loaded.data_centers.is_empty() {
             let asked = self.connection.run(namespace.clone().as_deref(), async |hub| {
                 *namespace = Some(hub.namespace.clone());
+                for (listing, source) in sources {
+                    let request = StoreRequest { pattern: listing.pattern.to_string(), ..Verb::Match.into() };
+                    let items = hub.request(source, request).await;
+                    let items = items.with_context(|| format!("cannot list {}", listing.pattern))?;
+                    listing.fill(&mut loaded.workflow.spec, &name, items)?;
+                }
                 hub.read::<Cloud>(Topic::Sites, "").await
             });
             let mut cloud = asked.context("the files hold no DataCenter, and the hub's cannot be read")?;
@@ -53,6 +68,8 @@ impl Input {
             loaded.providers.extend(cloud.providers);
             loaded.data_centers = cloud.data_centers;
         }
+        note_stand_ins(&loaded.workflow)?;
+        loaded.workflow.spec = model::expand(loaded.workflow.spec, &name)?;
         Ok(loaded)
     }
 

@@ -11,6 +11,8 @@ mod control;
 #[cfg(feature = "cluster")]
 mod cost;
 mod crds;
+#[cfg(feature = "cluster")]
+mod data;
 mod emit;
 mod explain;
 mod frontier;
@@ -23,6 +25,7 @@ pub mod input;
 mod join;
 mod logs;
 mod output;
+mod pilot;
 mod plan;
 pub mod planning;
 mod plugin;
@@ -59,6 +62,10 @@ enum Command {
     Report(report::Args),
     #[cfg(feature = "cluster")]
     Cost(cost::Args),
+    #[cfg(feature = "cluster")]
+    Cp(data::cp::Args),
+    #[cfg(feature = "cluster")]
+    Ls(data::ls::Args),
     #[command(flatten)]
     Control(control::Command),
     #[cfg(feature = "cluster")]
@@ -93,6 +100,10 @@ impl Command {
             Self::Logs(args) => args.run(),
             #[cfg(feature = "cluster")]
             Self::Cost(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Cp(args) => args.run(),
+            #[cfg(feature = "cluster")]
+            Self::Ls(args) => args.run(),
             Self::Control(command) => command.run(),
             #[cfg(feature = "cluster")]
             Self::Agent(args) => args.run(),

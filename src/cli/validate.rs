@@ -115,6 +115,7 @@ impl Args {
 /// Returns how many tasks it has.
 fn check(workflow: Workflow, sites: Option<&Manifests>) -> Result<usize, Invalid> {
     let (name, namespace) = (workflow.name_any(), workflow.namespace().unwrap_or_else(|| "default".into()));
+    super::input::note_stand_ins(&workflow)?;
     let spec = model::expand(workflow.spec, &name)?;
     model::check_workflow(&spec, &name)?;
     if let Err(refusal) = Settings::new(&Options::from(&spec)) {

@@ -36,13 +36,17 @@ impl Values {
         for (name, file) in &self.sheet {
             let slot =
                 declared(&mut workflow.spec.lists, "lists", name).with_context(|| context("sheet", name))?;
-            *slot = List { sheet: Some(text::read(Path::new(file))?), ..List::default() };
+            *slot = List { sheet: Some(text::read(Path::new(file))?), limit: slot.limit, ..List::default() };
         }
         Ok(workflow)
     }
 }
 
-fn declared<'a, T>(all: &'a mut BTreeMap<String, T>, field: &str, name: &str) -> anyhow::Result<&'a mut T> {
+pub fn declared<'a, T>(
+    all: &'a mut BTreeMap<String, T>,
+    field: &str,
+    name: &str,
+) -> anyhow::Result<&'a mut T> {
     let known = if all.is_empty() { "none".to_owned() } else { all.keys().join(", ") };
     all.get_mut(name).with_context(|| format!("spec.{field} has no {name:?}: it has {known}"))
 }

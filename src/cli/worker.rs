@@ -28,6 +28,8 @@ enum Role {
     },
     /// Starts tasks in a lane.
     Runner,
+    /// Takes a directory apart, as a task.
+    Split { parts: Vec<String> },
 }
 
 impl Args {
@@ -37,6 +39,7 @@ impl Args {
                 .and_then(|()| layout::install_runner())
                 .context("cannot prepare the pod's volumes"),
             Role::Runner => runner::run(),
+            Role::Split { parts } => runner::split(&parts),
             Role::Stager { lanes, part } => {
                 crate::service::init_logging();
                 let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

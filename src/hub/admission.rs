@@ -9,10 +9,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::fleet::{Fleet, Health};
+use super::intake::{self, Gathered};
 use super::status::{Reporter, is_cancelled, retry_token};
 use super::workflows::Subject;
 use super::{Hub, lifecycle, secrets};
-use crate::api::Workflow;
+use crate::api::{Workflow, WorkflowSpec};
 use crate::run::{Identity, Run};
 use crate::service::now_ms;
 
@@ -21,6 +22,8 @@ const SAME_APPLY: Duration = Duration::from_secs(1);
 /// A Secret may be made by another controller.
 const SECRET_PATIENCE: Duration = Duration::from_secs(30);
 const SECRET_RECHECK: Duration = Duration::from_secs(1);
+/// The parts of a large Workflow may come over a slow line, and a site that is to list a source may be down.
+const INTAKE_PATIENCE: Duration = Duration::from_secs(600);
 const UID_LENGTH: usize = 36;
 
 /// The UID of the Workflow that a run belongs to.
@@ -37,6 +40,13 @@ fn run_id(workflow: &Workflow) -> String {
             format!("{uid}-{}", &blake3::hash(format!("{generation:?}{retry}").as_bytes()).to_hex()[..8])
         }
     }
+}
+
+/// Differs after any edit that a run cannot follow.
+pub fn digest(spec: &WorkflowSpec) -> String {
+    let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, .. } = WorkflowSpec::default();
+    let fixed = WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, ..spec.clone() };
+    blake3::hash(&serde_json::to_vec(&fixed).unwrap_or_default()).to_string()
 }
 
 enum Verdict {
@@ -115,10 +125,18 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
         name: workflow.name_any(),
         admitted_at: now_ms(),
     };
-    let (spec, cloud, policy) = (workflow.spec.clone(), (*fleet.cloud).clone(), hub.policy);
+    let spec = match intake::gather(hub, fleet, workflow).await? {
+        Gathered::Whole(spec) => Ok(*spec),
+        Gathered::Invalid(invalid) => Err(invalid),
+        Gathered::Lacking(what) if arrived.elapsed() < INTAKE_PATIENCE => {
+            return Ok(Verdict::Wait(what, Some(Instant::now() + SECRET_RECHECK.max(arrived.elapsed() / 4))));
+        }
+        Gathered::Lacking(what) => return Ok(Verdict::Refuse("Incomplete", what)),
+    };
+    let (digest, cloud, policy) = (digest(&workflow.spec), (*fleet.cloud).clone(), hub.policy);
     let admitted = tokio::task::spawn_blocking(move || {
-        let spec = crate::model::expand(spec, &identity.name)?;
-        let run = Run::admit(identity, spec, cloud, policy)?;
+        let mut run = Run::admit(identity, spec?, cloud, policy)?;
+        run.set_digest(digest);
         run.problem().check_runnable(&run.record().spec).map(|()| Box::new(run))
     });
     let run = match admitted.await? {

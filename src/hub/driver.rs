@@ -18,7 +18,6 @@ use super::statement::Statement;
 use super::status::{Reporter, is_cancelled, retry_token};
 use super::workflows::Subject;
 use super::writes::{Change, Trouble, Write, Writes};
-use crate::api::WorkflowSpec;
 use crate::model::SiteId;
 use crate::run::{Action, Answer, Cloud, Event, Outage, Run, Wishes};
 use crate::service::now_ms;
@@ -57,6 +56,8 @@ pub struct Driver<'a> {
     saved: Option<(Statement, u32)>,
     next_save: Instant,
     has_ended: bool,
+    /// How many lists were open when its destinations were last reserved.
+    open_lists: usize,
 }
 
 impl<'a> Driver<'a> {
@@ -65,6 +66,7 @@ impl<'a> Driver<'a> {
         let stored = hub.records.statement(uid).filter(|stored| stored.identity == *identity);
         Self {
             statement: stored.unwrap_or_else(|| Statement::new(identity.clone())),
+            open_lists: run.record().open_lists().count(),
             has_ended: run.record().outcome.is_some(),
             writes: Writes::new(hub.clone(), identity.clone()),
             hub,
@@ -159,10 +161,7 @@ impl<'a> Driver<'a> {
         {
             return false;
         }
-        let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, .. } = *record.spec;
-        let written =
-            WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, ..workflow.spec.clone() };
-        !block_in_place(|| crate::model::expand(written, "")).is_ok_and(|spec| spec == *record.spec)
+        super::admission::digest(&workflow.spec) != record.digest
     }
 
     fn feed(&mut self, seen: &Subject, leaving: bool) {
@@ -238,10 +237,12 @@ impl<'a> Driver<'a> {
     }
 
     /// An ended run says what it measured, and gives up its destinations and the copies of its Secrets. A retried
-    /// one takes them again.
+    /// or grown one takes them anew.
     fn follow_places(&mut self) {
         let has_ended = self.run.record().outcome.as_ref().is_some_and(|outcome| outcome.final_at.is_some());
-        if std::mem::replace(&mut self.has_ended, has_ended) == has_ended {
+        let open_lists = self.run.record().open_lists().count();
+        let has_grown = std::mem::replace(&mut self.open_lists, open_lists) != open_lists;
+        if std::mem::replace(&mut self.has_ended, has_ended) == has_ended && !has_grown {
             return;
         }
         if !has_ended {

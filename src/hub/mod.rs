@@ -7,6 +7,7 @@ mod calls;
 mod driver;
 mod expiry;
 mod fleet;
+mod intake;
 pub mod kubeconfig;
 mod leader;
 mod lifecycle;
@@ -21,6 +22,7 @@ mod registry;
 mod secrets;
 pub mod statement;
 mod status;
+mod stores;
 mod workflows;
 mod writes;
 
@@ -143,6 +145,7 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         fleet::follow(hub.clone(), measured),
         budgets::follow(hub.clone()),
         queries::follow(hub.clone()),
+        stores::follow(hub.clone()),
         workflows::follow(hub)
     )
     .map(drop)

@@ -48,7 +48,7 @@ async fn answer(hub: Arc<Hub>, query: Query, sink: Sink) -> anyhow::Result<()> {
     sink.send(&json).await
 }
 
-async fn fleet(hub: &Hub) -> anyhow::Result<Arc<Fleet>> {
+pub async fn fleet(hub: &Hub) -> anyhow::Result<Arc<Fleet>> {
     let fleet = hub.fleet.subscribe().wait_for(Option::is_some).await?.clone();
     fleet.context("the hub knows no DataCenters")
 }

@@ -39,6 +39,7 @@ pub struct Pool {
     /// In thousandths.
     pub cpu: u64,
     pub memory: u64,
+    pub devices: api::ExtendedResources,
     pub disk: Option<u64>,
     pub speed: f64,
     pub price_per_hour: f64,
@@ -61,7 +62,14 @@ pub struct Link {
 impl Pool {
     /// Whether one instance can run `task`, whose inputs and outputs take `bytes`.
     pub fn fits(&self, task: &Task, bytes: u64) -> bool {
-        task.cpu <= self.cpu && task.memory <= self.memory && self.disk.is_none_or(|disk| bytes <= disk)
+        task.cpu <= self.cpu
+            && task.memory <= self.memory
+            && self.device_share(task) <= api::ALL_DEVICES
+            && self.disk.is_none_or(|disk| bytes <= disk)
+    }
+
+    pub fn device_share(&self, task: &Task) -> u64 {
+        api::device_share(&task.devices, &self.devices)
     }
 }
 
@@ -212,7 +220,7 @@ fn make_site(
         name: center.name_any(),
         provider: spec.provider.clone(),
         pools,
-        open: spec.namespaces.as_ref().is_none_or(|names| names.iter().any(|name| name == namespace)),
+        open: spec.is_open_to(namespace),
         cordoned: spec.cordon || spec.drain,
         capacity: spec.storage.capacity.map(|capacity| capacity.value() as u64),
         price_per_gib_month: spec.storage.price_per_gib_month.unwrap_or(provider.storage_price_per_gib_month),
@@ -228,6 +236,7 @@ fn make_pool(site: SiteId, pool: &api::Pool, kind: &api::InstanceType, provider:
         max_instances: pool.max_instances,
         cpu: pool.cpu.unwrap_or(kind.cpu).millis(),
         memory: pool.memory.unwrap_or(kind.memory).bytes(),
+        devices: pool.extended_resources.as_ref().unwrap_or(&kind.extended_resources).clone(),
         disk: pool.disk.or(kind.disk).map(|disk| disk.value() as u64),
         speed: pool.speed.or(kind.speed).unwrap_or(1.0),
         price_per_hour: pool.price_per_hour.unwrap_or(kind.price_per_hour),

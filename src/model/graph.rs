@@ -55,7 +55,7 @@ impl Graph {
     }
 
     fn add_dataset(&mut self, name: &str, size: Option<Quantity>) -> Result<(), String> {
-        if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
+        if name.split('/').any(|segment| matches!(segment, "" | "." | "..")) || name.contains('\0') {
             return Err(format!("{name:?} cannot be used as a file name"));
         }
         if name.len() > LONGEST_FILE_NAME || name.chars().count() > LONGEST_NAME {
@@ -129,6 +129,7 @@ impl Graph {
             guessed: task.runtime.is_none(),
             cpu: task_spec::cpu_request(task),
             memory: task.resources.requests.memory.map_or(0, Quantity::bytes),
+            devices: task.extended_resources.clone().into_iter().filter(|(_, count)| *count > 0).collect(),
             deterministic: task.deterministic.unwrap_or_default(),
             inputs,
             outputs,

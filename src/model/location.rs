@@ -35,7 +35,7 @@ pub(super) fn check_url(url: &str) -> Result<(), String> {
 }
 
 /// Refuses a relative path that could leave its directory.
-pub(super) fn check_path(path: &str) -> Result<(), String> {
+pub fn check_path(path: &str) -> Result<(), String> {
     let checked = match path.starts_with('/') || path.contains("://") {
         true => Err("leaves the namespace: it must be relative to <storage.url>/<namespace>/"),
         false => check_segments(path),

@@ -16,12 +16,13 @@ mod price;
 mod problem;
 mod reliability;
 mod site_set;
+mod stores;
 mod task_spec;
 mod timeline;
 pub mod words;
 
 pub use cloud::{BYTES_PER_MEGABIT, Link, Pool, Site, check_data_center, check_provider};
-pub use expand::expand;
+pub use expand::{Listing, expand, listings, packing, source_listings};
 pub use invalid::Invalid;
 pub(crate) use invalid::unknown;
 pub use named::NamedPlan;
@@ -30,6 +31,7 @@ pub use price::{Cost, GIB};
 pub use problem::{DEFAULT_RUNTIME, DEFAULT_SIZE, Dataset, Endpoint, Problem, Task, check_workflow};
 pub use reliability::Weibull;
 pub use site_set::SiteSet;
+pub use stores::Stores;
 pub use timeline::{Flow, Machine, Standing, Stint, Timeline};
 
 /// An index into [`Problem::tasks`].

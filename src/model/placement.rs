@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use super::invalid::{Subject, unknown};
-use super::location::{self, OWN_DIRECTORY};
-use super::{DatasetId, Endpoint, Invalid, Problem, SiteId, SiteSet, TaskId};
+use super::invalid::Subject;
+use super::location;
+use super::{DatasetId, Endpoint, Invalid, Problem, SiteSet, Stores, TaskId};
 use crate::api::{self, DataCenter, Quantity, Residency, WorkflowSpec};
 
 /// Fills in the endpoints and permitted sites of every dataset and task.
@@ -16,7 +16,8 @@ pub(super) fn resolve(
     spec: &WorkflowSpec,
 ) -> Result<(), Invalid> {
     let open = SiteSet::from_fn(centers.len(), |site| problem.sites[site].open);
-    let mut resolver = Resolver { problem, subject, centers, spec, open };
+    let stores = Stores::new(centers.to_vec(), &problem.namespace);
+    let mut resolver = Resolver { problem, subject, centers, stores, spec, open };
     for (id, entry) in spec.datasets.iter().enumerate() {
         resolver.locate(id, entry)?;
     }
@@ -29,13 +30,11 @@ struct Resolver<'a> {
     problem: &'a mut Problem,
     subject: &'a Subject,
     centers: &'a [&'a DataCenter],
+    stores: Stores<'a>,
     spec: &'a WorkflowSpec,
     /// The sites that the namespace may use.
     open: SiteSet,
 }
-
-/// A field of a source or destination, and what is wrong with it.
-type Fault = (&'static str, String);
 
 impl Resolver<'_> {
     fn invalid(&self, dataset: DatasetId, field: &str, cause: String) -> Invalid {
@@ -44,98 +43,16 @@ impl Resolver<'_> {
 
     fn locate(&mut self, id: DatasetId, entry: &api::Dataset) -> Result<(), Invalid> {
         if let Some(api::Source { data_center, path, url }) = &entry.source {
-            let endpoint = (self.endpoint(data_center, path.as_deref(), url.as_deref(), false))
+            let endpoint = (self.stores.endpoint(data_center, path.as_deref(), url.as_deref(), false))
                 .map_err(|(field, cause)| self.invalid(id, &format!("source.{field}"), cause))?;
             self.problem.datasets[id].source = Some(endpoint);
         }
         if let Some(api::Destination { data_center, path, url, overwrite }) = &entry.destination {
-            let endpoint = (self.endpoint(data_center, path.as_deref(), url.as_deref(), true))
+            let endpoint = (self.stores.endpoint(data_center, path.as_deref(), url.as_deref(), true))
                 .map_err(|(field, cause)| self.invalid(id, &format!("destination.{field}"), cause))?;
             self.problem.datasets[id].destination = Some(Endpoint { overwrite: *overwrite, ..endpoint });
         }
         Ok(())
-    }
-
-    fn endpoint(
-        &self,
-        center: &str,
-        path: Option<&str>,
-        url: Option<&str>,
-        write: bool,
-    ) -> Result<Endpoint, Fault> {
-        let Problem { namespace, sites, .. } = &*self.problem;
-        let site = self.problem.site_named(center).ok_or_else(|| {
-            (
-                "dataCenter",
-                unknown("DataCenter", center, self.open.iter().map(|site| sites[site].name.as_str())),
-            )
-        })?;
-        if !sites[site].open {
-            return Err(("dataCenter", format!("DataCenter {center} is not open to namespace {namespace}")));
-        }
-        let (field, url) = match (path, url) {
-            (None, None) => return Ok(Endpoint { site, url: None, overwrite: false }),
-            (Some(_), Some(_)) => return Err(("url", "set path or url, not both".into())),
-            (Some(path), None) => {
-                location::check_path(path).map_err(|cause| ("path", cause))?;
-                ("path", location::join(&self.home(site), path))
-            }
-            (None, Some(url)) => {
-                self.check_granted(site, url, write).map_err(|cause| ("url", cause))?;
-                ("url", url.to_owned())
-            }
-        };
-        self.check_not_reserved(site, &url).map_err(|cause| (field, cause))?;
-        Ok(Endpoint { site, url: Some(url), overwrite: false })
-    }
-
-    /// `<storage.url>/<namespace>`.
-    fn home(&self, site: SiteId) -> String {
-        location::join(&self.centers[site].spec.storage.url, &self.problem.namespace)
-    }
-
-    /// The address of a site's store. Sites that share it share their buckets.
-    fn store(&self, site: SiteId) -> Option<&str> {
-        let storage = &self.centers[site].spec.storage;
-        storage.external_endpoint.as_deref().or(storage.endpoint.as_deref())
-    }
-
-    fn sharing_a_store(&self, site: SiteId) -> impl Iterator<Item = SiteId> {
-        (0..self.centers.len()).filter(move |&other| self.store(other) == self.store(site))
-    }
-
-    fn check_granted(&self, site: SiteId, url: &str, write: bool) -> Result<(), String> {
-        location::check_url(url)?;
-        let (center, namespace) = (&self.problem.sites[site].name, &self.problem.namespace);
-        let writable = (self.centers[site].spec.storage.grants.iter())
-            .filter(|grant| grant.namespaces.contains(namespace) && location::contains(&grant.url, url))
-            .map(|grant| grant.writable)
-            .max();
-        match writable {
-            None => Err(format!("no grant of DataCenter {center} opens {url:?} to namespace {namespace}")),
-            Some(false) if write => {
-                Err(format!("the grant of DataCenter {center} for {url:?} is not writable"))
-            }
-            Some(_) => Ok(()),
-        }
-    }
-
-    /// Whatever a grant says, other namespaces' prefixes and Stowage's own stay closed.
-    fn check_not_reserved(&self, site: SiteId, url: &str) -> Result<(), String> {
-        let root = |site: SiteId| self.centers[site].spec.storage.url.as_str();
-        // Where one site's prefix lies within another's, the inner one rules.
-        let innermost = (self.sharing_a_store(site).filter(|&other| location::contains(root(other), url)))
-            .max_by_key(|&other| root(other).trim_end_matches('/').len());
-        let holds_a_root = self.sharing_a_store(site).any(|other| location::contains(url, root(other)));
-        match innermost.map(|owner| self.home(owner)) {
-            home if holds_a_root || home.as_ref().is_some_and(|home| !location::contains(home, url)) => {
-                Err(format!("{url:?} leaves the namespace: it overlaps the prefixes of other namespaces"))
-            }
-            Some(home) if location::overlaps(&location::join(&home, OWN_DIRECTORY), url) => {
-                Err(format!("{url:?} overlaps Stowage's own prefix, {home}/{OWN_DIRECTORY}/"))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// In order of segments, a prefix comes just before all that lies under it, so one pass finds overlaps.
@@ -143,7 +60,7 @@ impl Resolver<'_> {
         let datasets = &self.problem.datasets;
         let places = datasets.iter().enumerate().filter_map(|(id, data)| {
             let endpoint = data.source.as_ref().or(data.destination.as_ref())?;
-            Some((self.store(endpoint.site), endpoint.url.as_deref()?.trim_end_matches('/'), id))
+            Some((self.stores.store(endpoint.site), endpoint.url.as_deref()?.trim_end_matches('/'), id))
         });
         let mut outermost = None;
         for (store, url, id) in
@@ -184,9 +101,8 @@ impl Resolver<'_> {
         let Some(Endpoint { site, url: Some(url), .. }) = &self.problem.datasets[dataset].source else {
             return stated;
         };
-        (self.sharing_a_store(*site).flat_map(|site| &self.centers[site].spec.storage.grants))
-            .filter(|grant| location::overlaps(&grant.url, url))
-            .filter_map(|grant| grant.residency.as_ref())
+        self.stores
+            .residencies(*site, url)
             .fold(stated, |sites, residency| sites.intersection(&self.matching(residency)))
     }
 
@@ -263,19 +179,26 @@ impl Resolver<'_> {
             );
         }
         let pools = || sites.iter().flat_map(|site| &problem.pools[problem.sites[site].pools.clone()]);
+        let has_devices = |pool: &&super::Pool| pool.device_share(task) <= api::ALL_DEVICES;
+        if !task.devices.is_empty() && !pools().any(|pool| has_devices(&pool)) {
+            let devices = task.devices.iter().map(|(name, count)| format!("{count} of {name}")).join(" and ");
+            let cause = format!("it fits no pool: none in {} has {devices}", problem.site_names(&sites));
+            return invalid("extendedResources", cause);
+        }
         if !pools().any(|pool| pool.fits(task, 0)) {
             let size = |cpu, memory| {
                 format!("{} CPUs and {} of memory", Quantity::from_millis(cpu), Quantity::from_bytes(memory))
             };
-            let offer = match pools().max_by_key(|pool| (pool.cpu.min(task.cpu), pool.memory)) {
-                Some(pool) => format!(
-                    "the nearest, {} in {}, has {}",
-                    pool.name,
-                    problem.sites[pool.site].name,
-                    size(pool.cpu, pool.memory)
-                ),
-                None => format!("there is none in {}", problem.site_names(&sites)),
-            };
+            let offer =
+                match pools().filter(has_devices).max_by_key(|pool| (pool.cpu.min(task.cpu), pool.memory)) {
+                    Some(pool) => format!(
+                        "the nearest, {} in {}, has {}",
+                        pool.name,
+                        problem.sites[pool.site].name,
+                        size(pool.cpu, pool.memory)
+                    ),
+                    None => format!("there is none in {}", problem.site_names(&sites)),
+                };
             let why = if limits.is_empty() { limits } else { format!(" (by pins and residency, {limits})") };
             return invalid(
                 "resources",

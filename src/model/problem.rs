@@ -4,7 +4,7 @@ use super::cloud::Cloud;
 use super::graph::Graph;
 use super::invalid::Subject;
 use super::{DatasetId, Invalid, Link, Pool, Site, SiteId, SiteSet, TaskId, placement};
-use crate::api::{CloudProvider, DataCenter, Goal, WorkflowSpec};
+use crate::api::{CloudProvider, DataCenter, ExtendedResources, Goal, WorkflowSpec};
 
 /// The seconds that a task is taken to need when it states no `runtime`.
 pub const DEFAULT_RUNTIME: f64 = 60.0;
@@ -43,6 +43,7 @@ pub struct Task {
     /// In thousandths.
     pub cpu: u64,
     pub memory: u64,
+    pub devices: ExtendedResources,
     pub deterministic: bool,
     pub inputs: Vec<DatasetId>,
     pub outputs: Vec<DatasetId>,
@@ -127,6 +128,10 @@ fn check_goal(subject: &Subject, spec: &WorkflowSpec) -> Result<(), Invalid> {
 fn check_runnable(subject: &Subject, spec: &WorkflowSpec, datasets: &[Dataset]) -> Result<(), Invalid> {
     if let Some(task) = spec.tasks.iter().find(|task| task.image.as_deref().is_none_or(str::is_empty)) {
         return Err(subject.entry("tasks", &task.name, "image", "a task needs an image to run"));
+    }
+    for task in &spec.tasks {
+        super::packing::check_size(task)
+            .map_err(|cause| subject.entry("tasks", &task.name, "inputs", cause))?;
     }
     // Every dataset that no task writes has an entry, and those come first.
     let entries = spec.datasets.iter().zip(datasets);

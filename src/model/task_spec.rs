@@ -37,6 +37,9 @@ pub(super) fn check(subject: &Subject, task: &api::Task) -> Result<(), Invalid> 
             );
         }
     }
+    if let Some(name) = task.extended_resources.keys().find(|name| !api::is_extended_resource(name)) {
+        return invalid("extendedResources", format!("{name:?} is not a name such as nvidia.com/gpu"));
+    }
     if let Some(retries) = task.retries.filter(|&retries| retries > MOST_RETRIES) {
         return invalid("retries", format!("{retries} is more than {MOST_RETRIES}"));
     }
@@ -54,12 +57,27 @@ pub(super) fn check(subject: &Subject, task: &api::Task) -> Result<(), Invalid> 
     if let Some(name) = task.env.iter().map(|variable| &variable.name).duplicates().next() {
         return invalid("env", format!("{name:?} appears twice"));
     }
-    if let Some((field, cause)) = exchange_fault(task) {
+    if let Some((field, cause)) = part_fault(task).or_else(|| exchange_fault(task)) {
         return invalid(field, cause);
     }
     task.env.iter().try_for_each(|variable| match variable_fault(variable) {
         Some(cause) => invalid(&format!("env[{:?}]", variable.name), cause.into()),
         None => Ok(()),
+    })
+}
+
+/// Checks the datasets whose names are paths within another.
+fn part_fault(task: &api::Task) -> Option<(&'static str, String)> {
+    if let Some(name) = task.outputs.iter().find(|name| name.contains('/') && task.command != api::SPLIT) {
+        return Some(("outputs", format!("{name:?} cannot be used as a file name")));
+    }
+    let mut parts = task.inputs.iter().filter(|name| name.contains('/')).peekable();
+    parts.peek()?;
+    let inputs: HashSet<_> = task.inputs.iter().map(String::as_str).collect();
+    parts.find_map(|part| {
+        let outer =
+            part.match_indices('/').map(|(end, _)| &part[..end]).find(|outer| inputs.contains(outer))?;
+        Some(("inputs", format!("{part:?} lies within {outer:?}, which the task reads whole")))
     })
 }
 

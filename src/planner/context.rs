@@ -57,6 +57,7 @@ pub(super) struct Job {
     pub runtime: f64,
     pub cpu: f64,
     pub memory: f64,
+    has_devices: bool,
     /// The bytes of its inputs and outputs.
     pub footprint: f64,
     /// The bytes of its outputs.
@@ -152,6 +153,7 @@ impl<'a> Context<'a> {
                 runtime: task.runtime,
                 cpu: task.cpu as f64,
                 memory: task.memory as f64,
+                has_devices: !task.devices.is_empty(),
                 footprint: task.datasets().map(|dataset| self.sizes[dataset]).sum(),
                 written,
                 always_staged: unshared.fold(written, |bytes, &input| bytes + self.sizes[input]),
@@ -161,6 +163,26 @@ impl<'a> Context<'a> {
         }
         let least = |amount: fn(&Job) -> f64| self.jobs.iter().map(amount).fold(f64::INFINITY, f64::min);
         self.least_request = [least(|job| job.cpu), least(|job| job.memory)];
+    }
+
+    /// The CPU, memory and share of devices that `task` takes on an instance of `pool`.
+    pub(super) fn request(&self, task: TaskId, pool: PoolId) -> [f64; 3] {
+        let job = &self.jobs[task];
+        let devices = if job.has_devices {
+            self.problem.pools[pool].device_share(&self.problem.tasks[task])
+        } else {
+            0
+        };
+        [job.cpu, job.memory, devices as f64]
+    }
+
+    /// What an instance of `pool` has left beside a [`Self::request`].
+    pub(super) fn beside(&self, pool: PoolId, [cpu, memory, devices]: [f64; 3]) -> [f64; 3] {
+        [
+            self.machines[pool].cpu - cpu,
+            self.machines[pool].memory - memory,
+            crate::api::ALL_DEVICES as f64 - devices,
+        ]
     }
 
     fn lay_out_pools(&mut self) {

@@ -57,7 +57,7 @@ impl Eligibility {
             let (task, bytes) = (&problem.tasks[id], problem.footprint(id));
             let needs = [task.cpu, task.memory, bytes];
             let steps = [0, 1, 2].map(|kind| sizes[kind].partition_point(|&size| size < needs[kind]));
-            class_of[id] = *known.entry((&sites[id], steps)).or_insert(classes.len());
+            class_of[id] = *known.entry((&sites[id], steps, &task.devices)).or_insert(classes.len());
             if class_of[id] == classes.len() {
                 let can_run = |(pool, &limit): (&Pool, _)| {
                     limit > 0 && sites[id].contains(pool.site) && pool.fits(task, bytes)

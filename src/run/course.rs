@@ -12,6 +12,7 @@ impl Run {
     pub(super) fn take_course(&mut self) {
         self.retry_if_asked();
         if self.record.outcome.is_none() {
+            self.grow();
             self.look_up();
         }
         self.progress = Progress::of(self);

@@ -20,36 +20,40 @@ const LEAST_PATIENCE: f64 = 30.0;
 impl Run {
     /// Asks the sites about every source and destination that no batch accounts for.
     pub(super) fn look_up(&mut self) {
-        let lookups = || self.record.batches.iter().filter(|batch| batch.work == Work::Source);
-        let is_void = |batch: &Batch, item: &Item| {
-            batch.life == Life::Gone || (item.revoked && item.state != State::Done)
-        };
-        if self.record.batches.is_empty()
-            || lookups().any(|batch| batch.items.iter().any(|item| is_void(batch, item)))
-        {
-            let mut known = vec![false; self.problem.datasets.len()];
-            for batch in lookups() {
-                batch
-                    .items
-                    .iter()
-                    .filter(|item| !is_void(batch, item))
-                    .for_each(|item| known[item.index()] = true);
-            }
-            let datasets = || self.problem.datasets.iter().enumerate();
-            let sources = (datasets().filter(|(dataset, data)| !known[*dataset] && !data.readers.is_empty()))
-                .filter_map(|(dataset, data)| Some((data.source_site()?, dataset)))
-                .collect_vec();
-            let destinations = (datasets().filter(|_| self.record.batches.is_empty()))
-                .filter_map(|(dataset, data)| Some((data.destination_site()?, dataset)))
-                .collect_vec();
-            self.add_datasets(Work::Source, sources);
-            self.add_datasets(Work::Result, destinations);
+        let is_first = self.record.batches.is_empty();
+        if is_first || self.lookups().any(|(batch, item)| is_void(batch, item)) {
+            self.look_up_sources();
+        }
+        if is_first {
+            let datasets = self.problem.datasets.iter().enumerate();
+            let destinations = (datasets.filter(|&(dataset, _)| !self.is_stand_in(dataset)))
+                .filter_map(|(dataset, data)| Some((data.destination_site()?, dataset)));
+            self.add_datasets(Work::Result, destinations.collect());
         }
         for batch in
             self.record.batches.iter_mut().filter(|batch| batch.work == Work::Source || batch.epoch == 0)
         {
             batch.link.due = true;
         }
+    }
+
+    fn lookups(&self) -> impl Iterator<Item = (&Batch, &Item)> {
+        let batches = self.record.batches.iter().filter(|batch| batch.work == Work::Source);
+        batches.flat_map(|batch| batch.items.iter().map(move |item| (batch, item)))
+    }
+
+    pub(super) fn look_up_sources(&mut self) {
+        let mut known = vec![false; self.problem.datasets.len()];
+        self.lookups()
+            .filter(|(batch, item)| !is_void(batch, item))
+            .for_each(|(_, item)| known[item.index()] = true);
+        let datasets = self.problem.datasets.iter().enumerate();
+        let sources = datasets
+            .filter(|&(dataset, data)| {
+                !known[dataset] && !data.readers.is_empty() && !self.is_stand_in(dataset)
+            })
+            .filter_map(|(dataset, data)| Some((data.source_site()?, dataset)));
+        self.add_datasets(Work::Source, sources.collect());
     }
 
     /// Adds the batches of a plan. `open` are the instances that its leases may continue, with the times until
@@ -104,7 +108,11 @@ impl Run {
         let work_before: FxHashMap<u32, f64> = runs.iter().map(|(rank, _)| *rank).zip(ends).collect();
         for ((_, memory), group) in groups {
             let lanes = peak(group.iter().map(|(_, run)| (run.start, run.end, 1))).max(1) as u32;
-            for chunk in chunks(&group, |(_, run)| weight(&spec.tasks[run.task])) {
+            for chunk in chunks(&group, |(_, run)| {
+                let reported =
+                    if self.record.patterns_of(run.task).is_empty() { 0 } else { api::REPORTED_BYTES };
+                weight(&spec.tasks[run.task]) + reported
+            }) {
                 let (first_rank, first) = chunk[0];
                 let opens = work_before[first_rank].clamp(lease.start.min(first.start), first.start);
                 let (_, longest_wait) =
@@ -194,6 +202,11 @@ impl Run {
     }
 }
 
+/// Whether the look-up of a source has to be made again.
+fn is_void(batch: &Batch, item: &Item) -> bool {
+    batch.life == Life::Gone || (item.revoked && item.state != State::Done)
+}
+
 /// All that a lane's container is made from, but for the memory that it requests.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Shape<'a> {
@@ -203,6 +216,8 @@ struct Shape<'a> {
     references: Vec<(&'a str, &'a str, &'a str, bool)>,
     pull_secrets: Vec<&'a str>,
     isolate: bool,
+    devices: &'a api::ExtendedResources,
+    security: Option<api::SecurityContext>,
 }
 
 fn shape<'a>(spec: &'a api::Task, task: &model::Task) -> Shape<'a> {
@@ -218,6 +233,8 @@ fn shape<'a>(spec: &'a api::Task, task: &model::Task) -> Shape<'a> {
         references: references.collect(),
         pull_secrets: spec.image_pull_secrets.iter().map(|secret| &*secret.name).collect(),
         isolate: spec.is_isolated(),
+        devices: &spec.extended_resources,
+        security: spec.security_context,
     }
 }
 

@@ -52,6 +52,8 @@ pub(super) struct Estimates {
     pub scatter: f64,
     /// For each task, a number that is the same for the items of one step.
     kinds: Vec<usize>,
+    /// For each task, whether its outputs are parts of its input.
+    splits: Vec<bool>,
 }
 
 impl Run {
@@ -101,7 +103,8 @@ impl Run {
         }
         let pace =
             by_pool.into_iter().map(|(pool, ratio)| (pool, 1.0 / ratio.blend(1.0, 4.0 * TRUST))).collect();
-        Estimates { runtimes, pace, link_speeds, scatter: error.blend(0.0, 0.0), kinds }
+        let splits = self.record.spec.tasks.iter().map(|task| task.command == crate::api::SPLIT).collect();
+        Estimates { runtimes, pace, link_speeds, scatter: error.blend(0.0, 0.0), kinds, splits }
     }
 
     /// The seconds at speed 1 that finished tasks took, with their pools, and the speeds of links.
@@ -169,6 +172,14 @@ impl Estimates {
             for (place, data) in places(id, &task.outputs) {
                 if let Some(mean) = outputs.get(&place).filter(|_| problem.datasets[data].guessed) {
                     problem.datasets[data].size = mean.blend(0.0, 0.0) as u64;
+                }
+            }
+        }
+        for (task, _) in problem.tasks.iter().zip(&self.splits).filter(|(_, splits)| **splits) {
+            let whole: u64 = task.inputs.iter().map(|&input| problem.datasets[input].size).sum();
+            for &part in &task.outputs {
+                if problem.datasets[part].guessed {
+                    problem.datasets[part].size = whole / task.outputs.len() as u64;
                 }
             }
         }

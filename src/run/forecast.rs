@@ -1,5 +1,7 @@
 //! Plays the rest of the plan forward at the measured speeds.
 
+use std::array::from_fn;
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +32,7 @@ struct Projection<'a> {
     arrivals: FxHashMap<(DatasetId, SiteId), f64>,
     ends: Vec<f64>,
     /// For each instance, the end, CPU and memory of the tasks that are on it.
-    busy: FxHashMap<Slot, Vec<(f64, u64, u64)>>,
+    busy: FxHashMap<Slot, Vec<(f64, [u64; 3])>>,
     /// For each plan and lease: its instance, first start and last end.
     leases: FxHashMap<(u32, usize), (Slot, f64, f64)>,
     /// For each instance that is up, the seconds for which it has been leased.
@@ -140,22 +142,25 @@ impl Projection<'_> {
         if !self.up.contains_key(&slot) {
             start = start.max(self.when(placement.opens.min(item.start - pool.startup)) + pool.startup);
         }
+        let (request, room) = (
+            [task.cpu, task.memory, pool.device_share(task)],
+            [pool.cpu, pool.memory, crate::api::ALL_DEVICES],
+        );
         let busy = self.busy.entry(slot).or_default();
         let end = if let State::Running(since) = item.state {
             run.expected_end(since, duration)
         } else {
             busy.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let (mut cpu, mut memory) =
-                busy.iter().fold((task.cpu, task.memory), |sum, held| (sum.0 + held.1, sum.1 + held.2));
-            while let Some((end, freed_cpu, freed_memory)) =
-                busy.pop_if(|_| cpu > pool.cpu || memory > pool.memory)
+            let mut used = busy.iter().fold(request, |sum, (_, held)| from_fn(|kind| sum[kind] + held[kind]));
+            while let Some((end, freed)) =
+                busy.pop_if(|_| (0..room.len()).any(|kind| used[kind] > room[kind]))
             {
-                (start, cpu, memory) = (start.max(end), cpu - freed_cpu, memory - freed_memory);
+                (start, used) = (start.max(end), from_fn(|kind| used[kind] - freed[kind]));
             }
             start + duration
         };
-        if task.cpu > 0 || task.memory > 0 {
-            busy.push((end, task.cpu, task.memory));
+        if request != [0; 3] {
+            busy.push((end, request));
         }
         let lease = self.leases.entry((batch.epoch, placement.lease)).or_insert((slot, start, end));
         (lease.1, lease.2) = (lease.1.min(start), lease.2.max(end));

@@ -17,6 +17,7 @@ mod dispatch;
 mod estimates;
 mod forecast;
 mod gates;
+mod growth;
 mod ledger;
 mod measured;
 mod outbox;
@@ -126,6 +127,8 @@ pub struct Run {
     policy: Policy,
     sites: Vec<SiteView>,
     progress: Progress,
+    /// The tasks that wait for a list.
+    deferred: Vec<crate::model::TaskId>,
     planning: replan::Planning,
     ban: Option<cloud::Ban>,
     grant: Grant,
@@ -166,13 +169,16 @@ impl Identity {
 
 impl Run {
     /// Admits a Workflow, or refuses it for a fault that shows without a cluster.
+    ///
+    /// `spec` is as it was written, with the lists over sources filled.
     pub fn admit(
         identity: Identity,
         spec: WorkflowSpec,
         cloud: Cloud,
         policy: Policy,
     ) -> Result<Self, Invalid> {
-        Self::begin(Record::new(identity, spec, cloud), policy)
+        let (spec, growth) = growth::Growth::expand(spec, &identity.name)?;
+        Self::begin(Record { growth, ..Record::new(identity, spec, cloud) }, policy)
     }
 
     fn begin(record: Record, policy: Policy) -> Result<Self, Invalid> {
@@ -190,6 +196,7 @@ impl Run {
             options: Options::from(&*record.spec),
             sites: vec![SiteView::default(); problem.sites.len()],
             progress: Progress::default(),
+            deferred: record.deferred(&problem),
             planning: replan::Planning::default(),
             ban: None,
             grant: Grant::default(),
@@ -215,6 +222,11 @@ impl Run {
     /// The Workflow as it was admitted, with the sizes that have been measured since.
     pub fn problem(&self) -> &Problem {
         &self.problem
+    }
+
+    /// Notes what the Workflow was when it was admitted, so that an edit can be told.
+    pub fn set_digest(&mut self, digest: String) {
+        self.record.digest = digest;
     }
 
     /// Replaces the strategy and settings that the Workflow's spec gives.

@@ -17,12 +17,15 @@ pub(super) enum TaskState {
     Waiting,
     Running,
     Skipped,
+    /// It waits for a list to be filled.
+    Deferred,
     Succeeded,
 }
 
 impl TaskState {
+    /// Whether plans leave it out, and keep its inputs for a later one.
     pub fn is_abandoned(self) -> bool {
-        matches!(self, Self::Failed | Self::Skipped)
+        matches!(self, Self::Failed | Self::Skipped | Self::Deferred)
     }
 }
 
@@ -106,6 +109,11 @@ impl Progress {
             progress.take_stock(run, index, batch);
         }
         progress.skip_after_failures(problem);
+        for &task in &run.deferred {
+            if progress.tasks[task] == TaskState::Unplanned {
+                progress.tasks[task] = TaskState::Deferred;
+            }
+        }
         progress.trace_needs(run);
         progress
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
+use super::growth::Growth;
 use super::ledger::Ledger;
 use super::{Cloud, Identity, Shortfall};
 use crate::api::{Goal, Id, Phase, WorkflowSpec};
@@ -19,8 +20,11 @@ const INDEX_BITS: u32 = 32;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub identity: Identity,
-    /// As admitted. Later edits reach the run only through `wishes`.
+    /// Expanded. Later edits reach the run only through `wishes`.
     pub spec: Arc<WorkflowSpec>,
+    /// Of the Workflow as it was written.
+    pub digest: String,
+    pub(super) growth: Option<Growth>,
     /// The sites and pools are those at admission, so their indices hold. Their prices and limits follow edits.
     pub cloud: Cloud,
     pub wishes: Wishes,
@@ -120,6 +124,8 @@ impl Record {
             wishes: Wishes::from(&spec),
             generations: vec![0; spec.tasks.len()],
             spec: Arc::new(spec),
+            digest: String::new(),
+            growth: None,
             cloud,
             retried: String::new(),
             epoch: 0,

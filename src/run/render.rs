@@ -173,6 +173,7 @@ impl Run {
             pool: pool.name.clone(),
             cpu: Quantity::from_millis(pool.cpu),
             memory: Quantity::from_bytes(pool.memory),
+            extended_resources: pool.devices.clone(),
             disk: pool.disk.map(Quantity::from_bytes),
             startup_time: spec.startup_time,
             patience: Some(Duration::rounded(placement.patience)),
@@ -198,10 +199,30 @@ impl Run {
             count: placement.lanes,
             image: task.image.clone().unwrap_or_default(),
             resources: Resources { requests, limits: task.resources.limits },
+            extended_resources: self.problem.tasks[first].devices.clone(),
+            scratch: self.scratch(&self.record.batches[index], placement),
+            security_context: task.security_context.unwrap_or_default(),
             env: env.collect(),
             image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),
             isolate: task.is_isolated(),
         }
+    }
+
+    /// Guesses are left out, since a request that no node can meet would stop a task that might have fitted.
+    fn scratch(&self, batch: &Batch, placement: &Placement) -> Option<Quantity> {
+        let known = |item: &Item| {
+            let datasets =
+                self.problem.tasks[item.index()].datasets().map(|data| &self.problem.datasets[data]);
+            datasets.filter(|data| !data.guessed).fold(0, |sum: u64, data| sum.saturating_add(data.size))
+        };
+        let disk = self.problem.pools[placement.slot.0].disk.unwrap_or(u64::MAX);
+        batch
+            .items
+            .iter()
+            .map(known)
+            .max()
+            .filter(|&bytes| bytes > 0)
+            .map(|bytes| Quantity::from_bytes(bytes.min(disk)))
     }
 
     fn bound_task(&self, batch: &Batch, placement: &Placement, item: &Item) -> BoundTask {
@@ -213,6 +234,10 @@ impl Run {
             };
             datasets.iter().map(mount).collect()
         };
+        let mut outputs: Vec<Mount> = mounts(&task.outputs);
+        if spec.command == api::SPLIT {
+            outputs.iter_mut().zip(0..).for_each(|(output, place)| output.name = u32::to_string(&place));
+        }
         // The others are done already, or the task is held until they are.
         let after = task.after.iter().filter(|&&other| {
             self.progress.tasks[other] != TaskState::Succeeded
@@ -233,7 +258,8 @@ impl Run {
             env,
             working_dir: spec.working_dir.clone(),
             inputs: mounts(&task.inputs),
-            outputs: mounts(&task.outputs),
+            outputs,
+            lists: self.record.patterns_of(item.index()),
             paths: spec.paths.clone(),
             values: spec.values().map(|(name, input)| (name.clone(), input.clone())).collect(),
             after: after.map(|&other| self.record.task_id(other)).collect(),

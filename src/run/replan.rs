@@ -219,6 +219,10 @@ impl Run {
         }
         let (first, mut problem) = (!self.record.has_started(), self.as_measured(&estimates));
         problem.goal.deadline = self.aim(estimates.scatter).map(|aim| Duration::new(aim).unwrap_or_default());
+        // Nothing tells how much of the time the tasks that wait for a list will need.
+        if problem.goal.deadline.is_some() && !self.deferred.is_empty() {
+            problem.goal.minimize = crate::api::Objective::Time;
+        }
         let (options, goal) = (self.options.clone(), self.problem.goal);
         self.actions.push(Action::Plan(Box::new(Request {
             problem,

@@ -77,6 +77,8 @@ pub struct Commit {
     pub end: i64,
     /// Of the outputs, in their order.
     pub sizes: Vec<u64>,
+    /// The items of each of the task's `lists`.
+    pub lists: Vec<Vec<String>>,
 }
 
 /// What a batch must remember about one of its items across a restart.

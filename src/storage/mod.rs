@@ -6,6 +6,7 @@
 //! Kubernetes.
 
 mod allowance;
+mod browse;
 mod buffer;
 mod catalog;
 mod codec;
@@ -36,6 +37,7 @@ pub use ledger::{Account, BatchId, Commit, Key, Note, Replica, Upload};
 pub use location::Location;
 pub use logs::KeptLog;
 pub use manifest::{CHUNK_SIZE, Chunk, Entry, INLINE_LIMIT, Kind, MOST_ENTRIES, Manifest};
+pub use multipart::part_size;
 pub use offer::{OfferReader, Offered, Offering, Publisher, RENEWAL};
 pub use own::{Observer, Site};
 pub use pack::Tree;

@@ -16,14 +16,18 @@ use crate::api::Id;
 const MOST_PARTS: u64 = 10_000;
 
 /// Parts are equal, as R2 demands, and a whole number of chunks.
-fn part_size(size: u64) -> u64 {
+pub fn part_size(size: u64) -> u64 {
     size.div_ceil(MOST_PARTS).next_multiple_of(CHUNK_SIZE as u64)
 }
 
 impl Location {
     /// `object_store` can set no metadata on an Azure blob whose parts it hands to the caller.
     pub(super) fn tags_multipart(&self) -> bool {
-        !self.bucket.starts_with("az:")
+        !self.is_azure()
+    }
+
+    pub(super) fn is_azure(&self) -> bool {
+        self.bucket.starts_with("az:")
     }
 }
 
@@ -38,7 +42,7 @@ impl Drop for Unfinished {
         if let Some((at, upload)) = self.upload.take() {
             let store = self.store.clone();
             tokio::spawn(async move {
-                if let Err(error) = abort(&store, &at, &upload).await {
+                if let Err(error) = store.abort_upload(&at, &upload).await {
                     tracing::warn!(%error, "the parts of an upload are left behind");
                 }
             });
@@ -46,10 +50,12 @@ impl Drop for Unfinished {
     }
 }
 
-async fn abort(store: &Store, at: &Location, upload: &String) -> Result<()> {
-    match store.bucket(at).await?.abort_multipart(&at.key, upload).await {
-        Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-        Err(error) => Err(store.failure("abort the upload of", at, &error)),
+impl Store {
+    pub async fn abort_upload(&self, at: &Location, upload: &String) -> Result<()> {
+        match self.bucket(at).await?.abort_multipart(&at.key, upload).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.failure("abort the upload of", at, &error)),
+        }
     }
 }
 
@@ -59,7 +65,7 @@ impl Site<'_> {
         for note in self.catalog.notes(batch, id) {
             if let Note::Multipart { url, upload } = note
                 && let Ok(at) = url.parse()
-                && let Err(error) = abort(self.catalog.store(), &at, &upload).await
+                && let Err(error) = self.catalog.store().abort_upload(&at, &upload).await
             {
                 tracing::warn!(%error, "the parts of an upload may be left behind");
             }

@@ -36,6 +36,14 @@ impl Site<'_> {
     }
 }
 
+impl Store {
+    /// One try at listing `url` as a source, for a reader that belongs to no run.
+    pub async fn describe(&self, url: &str) -> Result<Manifest> {
+        let home: Location = url.parse()?;
+        describe(&home, look_up(self, &home, url.ends_with('/')).await?)
+    }
+}
+
 async fn look_up(store: &Store, home: &Location, directory: bool) -> Result<Listing> {
     let object =
         if directory { None } else { store.head(home).await?.map(|found| Version::from(found.meta)) };

@@ -109,7 +109,7 @@ impl Store {
         self.session().await.edition
     }
 
-    async fn client(&self, at: &Location, audience: Audience) -> Result<Arc<dyn Bucket>> {
+    pub(super) async fn client(&self, at: &Location, audience: Audience) -> Result<Arc<dyn Bucket>> {
         let mut session = self.session().await;
         let key = (at.bucket.clone(), audience);
         if let Some(bucket) = session.buckets.get(&key) {

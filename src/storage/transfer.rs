@@ -194,19 +194,25 @@ impl Transfer {
     pub(super) async fn put(&self, bytes: Bytes, index: usize, links: &impl Links) -> Result<Chunk> {
         let url = links.link(index).await?;
         let chunk = Chunk::Object { len: bytes.len() as u32, hash: checksum(&bytes).await? };
+        self.upload(bytes, &url).await.map(|_| chunk)
+    }
+
+    /// One try at writing to a signed URL. Returns the ETag, where the store gives one.
+    pub async fn upload(&self, bytes: Bytes, url: &str) -> Result<String> {
         let patience = SILENCE + Duration::from_secs(bytes.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
         // Azure demands the blob type, and the other stores ignore it.
-        let mut request = (self.request(Method::PUT, &url)?.timeout(patience))
+        let mut request = (self.request(Method::PUT, url)?.timeout(patience))
             .header("x-ms-blob-type", "BlockBlob")
             .header(header::CONTENT_LENGTH, bytes.len());
-        if !is_tls(&url) {
+        if !is_tls(url) {
             // With no TLS to guard the bytes, let the store refuse them now, while they can be sent again.
             request = request.header("content-md5", BASE64_STANDARD.encode(md5(&bytes).await?));
         }
-        let response = request.body(bytes).send().await.map_err(|error| failure("write", &url, error))?;
+        let response = request.body(bytes).send().await.map_err(|error| failure("write", url, error))?;
+        let etag = response.headers().get(header::ETAG).and_then(|etag| etag.to_str().ok());
         match response.status().is_success() {
-            true => Ok(chunk),
-            false => Err(refusal("write", &url, response).await),
+            true => Ok(etag.unwrap_or_default().to_owned()),
+            false => Err(refusal("write", url, response).await),
         }
     }
 

@@ -12,7 +12,7 @@ pub const BINARY: &str = "/usr/local/bin/stowage";
 /// A volume that brings the binary to the lanes.
 pub const TOOLS: &str = "/stowage/tools";
 /// The binary in that volume.
-pub const RUNNER: &str = "/stowage/tools/stowage";
+pub const RUNNER: &str = crate::api::RUNNER;
 /// The stager's volume. Lanes see only their own parts of it.
 pub const SCRATCH: &str = "/stowage/scratch";
 

@@ -27,6 +27,12 @@ fn nested_templates_and_loops_become_one_task_for_each_pod() {
 }
 
 #[test]
+fn a_gpu_is_kept() {
+    let tasks = stowage("import -", PIPELINE.replace("cpu: 100m", "nvidia.com/gpu: 2")).workflow().tasks;
+    assert!(tasks.iter().any(|task| task.extended_resources.get("nvidia.com/gpu") == Some(&2)));
+}
+
+#[test]
 fn what_cannot_be_expressed_is_refused_by_name_and_place() {
     for (right, wrong, cause) in [
         (
@@ -35,7 +41,7 @@ fn what_cannot_be_expressed_is_refused_by_name_and_place() {
             "template \"main\": dag.tasks[1].when: Stowage cannot",
         ),
         ("  entrypoint:", "  onExit: say\n  entrypoint:", "spec.onExit: Stowage cannot"),
-        ("cpu: 100m", "nvidia.com/gpu: 1", "container.resources.requests.nvidia.com/gpu"),
+        ("cpu: 100m", "hugepages-2Mi: 2Mi", "container.resources.requests.hugepages-2Mi"),
         ("idle.Succeeded", "idle.Failed", "task \"check\": depends: \"idle.Failed\""),
         ("dependencies: [make]", "dependencies: [check]", "cycle"),
         (

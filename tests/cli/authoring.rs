@@ -6,19 +6,19 @@ use stowage::model::expand;
 
 use crate::stowage;
 
-fn written(yaml: &str) -> WorkflowSpec {
+pub fn written(yaml: &str) -> WorkflowSpec {
     serde_json::from_value(serde_saphyr::from_str(yaml).unwrap()).unwrap()
 }
 
-fn flat(yaml: &str) -> WorkflowSpec {
+pub fn flat(yaml: &str) -> WorkflowSpec {
     expand(written(yaml), "w").unwrap()
 }
 
-fn refusal(yaml: &str) -> String {
+pub fn refusal(yaml: &str) -> String {
     expand(written(yaml), "w").unwrap_err().to_string()
 }
 
-fn task<'a>(spec: &'a WorkflowSpec, name: &str) -> &'a Task {
+pub fn task<'a>(spec: &'a WorkflowSpec, name: &str) -> &'a Task {
     spec.tasks.iter().find(|task| task.name == name).unwrap()
 }
 

@@ -8,6 +8,7 @@ mod explain;
 mod generate;
 mod generated;
 mod import;
+mod listings;
 mod manual;
 mod measured;
 mod plan;

@@ -60,7 +60,7 @@ pub fn binding() -> BatchId {
 }
 
 pub fn commit(batch: BatchId, task: Id) -> Commit {
-    Commit { batch, task, attempt: 0, start: 1, end: 2, sizes: Vec::new() }
+    Commit { batch, task, attempt: 0, start: 1, end: 2, sizes: Vec::new(), lists: Vec::new() }
 }
 
 impl Site {

@@ -1,33 +1,10 @@
 //! The commands that talk to the hub, as a user with rights in one namespace and nowhere else.
 
 use serde_json::{Value, json};
-use stowage::api::{API_VERSION, Phase};
+use stowage::api::Phase;
 
 use crate::harness::specs::{anchor, result, task};
-use crate::harness::{Cmd, Tenant, eventually, stowage, wait_until};
-
-struct User<'a>(&'a Tenant);
-
-impl<'a> User<'a> {
-    fn of(tenant: &'a Tenant) -> Self {
-        let name = &tenant.namespace;
-        tenant.kubectl(&format!("create rolebinding user --clusterrole stowage-tenant --user {name}")).text();
-        let can = || tenant.kubectl(&format!("auth can-i --as {name} create queries")).outcome().is_ok();
-        wait_until("the binding", can);
-        Self(tenant)
-    }
-
-    fn stowage(&self, arguments: &str) -> Cmd {
-        stowage(&format!("--as {0} --namespace {0} {arguments}", self.0.namespace))
-    }
-
-    fn with_manifest(&self, arguments: &str, spec: Value) -> Cmd {
-        let metadata = json!({"name": "w", "labels": {"team": "red"}});
-        let manifest =
-            json!({"apiVersion": API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec});
-        self.stowage(&format!("{arguments} --filename -")).stdin(manifest.to_string())
-    }
-}
+use crate::harness::{Tenant, User, eventually, stowage};
 
 /// What kubectl is told may follow these words.
 fn completions(words: &[&str]) -> String {

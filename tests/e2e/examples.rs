@@ -1,6 +1,6 @@
 //! The examples run as they are written.
 
-use crate::harness::{HUB, SITES, Tenant, kubectl, stowage, wait_until};
+use crate::harness::{HUB, SITES, Tenant, User, kubectl, stowage, wait_until};
 
 fn log(requests: &[(&str, u32)]) -> String {
     let line = |(page, status): &(&str, u32)| {
@@ -40,4 +40,26 @@ fn the_weekly_cronjob_submits_a_run_that_expires_and_leaves_its_report() {
     run.kubectl("patch", r#"--type merge --patch {"spec":{"ttlAfterFinished":"2s"}}"#).text();
     wait_until("the Workflow to expire", || !exists());
     assert_eq!(tenant.get("us-west", "reports/week-1.txt"), b"2 errors\n");
+}
+
+#[test]
+fn shards_fans_out_over_a_source_and_an_output_after_a_pilot() {
+    let tenant = Tenant::new("shards");
+    let user = User::of(&tenant);
+    tenant.put("us-east", "logs/monday.log", log(&[("/", 200), ("/gone", 404)]));
+    tenant.put("us-east", "logs/tues day.log", log(&[("/gone", 404), ("/b", 503)]));
+    tenant.put("us-east", "logs/notes.txt", "not a log");
+    let plan = user.stowage("plan -f examples/shards.yaml --output json").text();
+    assert!(plan.contains("parse[tues day]") && !plan.contains("notes"), "{plan}");
+
+    let created = user.stowage("submit -f examples/shards.yaml --limit 1").text();
+    let pilot = created.split(['/', ' ']).nth(1).unwrap();
+    assert!(pilot.starts_with("shards-pilot-"), "{created}");
+    assert_eq!(tenant.run(pilot).succeeded().progress, "4/4");
+    assert!(!tenant.objects("us-east").iter().any(|path| path.starts_with("top/")));
+
+    user.stowage("submit -f examples/shards.yaml").text();
+    assert_eq!(tenant.run("shards").succeeded().progress, "7/7");
+    assert_eq!(tenant.get("us-east", "top/404.txt").trim_ascii(), b"2 /gone");
+    assert_eq!(tenant.get("us-east", "top/503.txt").trim_ascii(), b"1 /b");
 }

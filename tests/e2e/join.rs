@@ -3,6 +3,7 @@
 use base64::prelude::*;
 use serde_json::{Value, json};
 
+use crate::harness::admin::Undo;
 use crate::harness::{HUB, Tenant, kubectl, stowage};
 
 const FLAGS: &str = "--provider gcp --storage-url s3://us-west/annex --storage-secret storage";
@@ -69,4 +70,22 @@ fn a_mistake_is_named_and_leaves_nothing_behind() {
     for object in ["datacenter/mistake", "secret/mistake-kubeconfig"] {
         kubectl(HUB, &format!("--namespace stowage get {object}")).assert_refused("not found");
     }
+}
+
+#[test]
+fn pools_are_proposed_from_the_nodes_of_known_types() {
+    let _turn = Tenant::exclusive("proposal");
+    let propose = || stowage(&format!("join proposal --context us-west {FLAGS} --dry-run"));
+    propose().assert_refused("no node makes a pool");
+    let label = |label: &str| {
+        kubectl("us-west", &format!("label nodes --all node.kubernetes.io/instance-type{label}"))
+    };
+    let _undo = Undo::with([label("-")]);
+    label("=e2-standard-4").text();
+
+    let site = stowage::formats::manifests::parse(&propose().text()).unwrap().data_centers.remove(0);
+    let [pool] = &site.spec.pools[..] else { panic!("{site:?}") };
+    assert_eq!((pool.name(), pool.max_instances), ("e2-standard-4", 1));
+    assert!(pool.cpu.is_some_and(|cpu| cpu.millis() > 0) && !pool.node_selector.is_empty(), "{pool:?}");
+    kubectl(HUB, "get datacenter proposal").assert_refused("not found");
 }

@@ -170,3 +170,22 @@ fn the_frontier_trades_time_for_money() {
     let points = plans.iter().map(|plan| (plan.makespan.round(), plan.leases.len())).collect_vec();
     assert_eq!(points, [(600.0, 6), (1200.0, 3), (1800.0, 2), (3600.0, 1)]);
 }
+
+#[test]
+fn gpus_are_packed_and_only_their_tasks_pay_for_them() {
+    let sites = "{cloud: {instanceTypes: [{name: one, cpu: 1, memory: 4Gi, pricePerHour: 3.6},
+        {name: gpu, cpu: 8, memory: 4Gi, pricePerHour: 36, extendedResources: {example.org/gpu: 2}}]},
+        a: {pools: [{instanceType: gpu, maxInstances: 1}, {instanceType: one, maxInstances: 1}]}}";
+    let on_gpu = |count: u32| format!("runtime: 100s, extendedResources: {{example.org/gpu: {count}}}");
+    // Eight CPUs would run all four at once, and two GPUs run two.
+    let (_, pairs) = solve(sites, &tasks(4, &on_gpu(1)));
+    assert_near(pairs.makespan, 200.0);
+    assert_near(pairs.cost.total(), 2.0);
+    assert_near(solve(sites, &tasks(4, &on_gpu(2))).1.cost.total(), 4.0);
+    assert_near(solve(sites, &tasks(1, "runtime: 100s")).1.cost.total(), 0.1);
+    // A task with no GPU fits beside one that has both.
+    let mixed = format!("tasks: [{{name: g, {}}}, {{name: c, runtime: 100s}}]", on_gpu(2));
+    assert_near(solve(sites, &mixed).1.cost.total(), 1.0);
+    let refusal = problem(sites, &tasks(1, &on_gpu(3))).unwrap_err().to_string();
+    assert!(refusal.contains("has 3 of example.org/gpu"), "{refusal}");
+}

@@ -87,6 +87,7 @@ impl Maker {
 
     fn add_provider(&mut self, index: usize) {
         let instance_types = [1, 2, 8].map(|cpus: u64| api::InstanceType {
+            extended_resources: Default::default(),
             name: format!("cpu{cpus}"),
             cpu: Quantity::from_millis(cpus * 1000),
             memory: Quantity::from_bytes(cpus * self.pick(&[2, 4]) * GIB),

@@ -9,7 +9,7 @@ use stowage::run::sim::{Conditions, Fault, Faults, Sabotage, Trial};
 
 use crate::scenario::{SITES, Scenario};
 
-fn faults(rng: &mut Pcg64, tasks: usize, makespan: f64) -> Faults {
+pub fn faults(rng: &mut Pcg64, tasks: usize, makespan: f64) -> Faults {
     let fault = |rng: &mut Pcg64| {
         let (site, length) = (rng.random_range(0..SITES), rng.random_range(5.0..600.0));
         let fault = match rng.random_range(0..20) {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod edits;
+mod growth;
 mod histories;
 mod scenario;
 mod trials;

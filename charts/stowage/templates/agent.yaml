@@ -32,10 +32,10 @@ rules:
     resources: [taskbindings/status, datasetreplicas/status]
     verbs: [get, patch]
   - apiGroups: [stowage.dev]
-    resources: [tasklogs]
+    resources: [tasklogs, storequeries]
     verbs: [list, watch, delete]
   - apiGroups: [stowage.dev]
-    resources: [tasklogs/status]
+    resources: [tasklogs/status, storequeries/status]
     verbs: [patch]
   # admission.yaml confines the writes to tenants' namespaces.
   - apiGroups: [""]

@@ -20,7 +20,7 @@ rules:
     resources: [taskbindings, datasetreplicas]
     verbs: [get, list, watch, create, patch, delete, deletecollection]
   - apiGroups: [stowage.dev]
-    resources: [tasklogs]
+    resources: [tasklogs, storequeries]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [nodes]

@@ -10,6 +10,13 @@ rules:
   - apiGroups: [stowage.dev]
     resources: [workflows]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [stowage.dev]
+    resources: [workflowparts]
+    verbs: [create]
+  # How stowage ls and cp read and write this namespace's data.
+  - apiGroups: [stowage.dev]
+    resources: [dataqueries]
+    verbs: [list, watch, create, patch, delete]
   # How the stowage command reads this namespace's logs, plans and costs. A Query changes nothing.
   - apiGroups: [stowage.dev]
     resources: [queries]

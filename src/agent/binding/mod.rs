@@ -12,6 +12,7 @@ mod dispatch;
 mod fleet;
 mod graph;
 mod health;
+mod lists;
 mod logs;
 mod outcomes;
 mod pod;

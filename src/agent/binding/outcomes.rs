@@ -69,7 +69,8 @@ impl Run {
             report.done.extend(commit.filter(|commit| commit.batch == self.batch).map(done));
             self.schedule.set_state(index, if ended { State::Ended } else { State::Waiting });
             let misnamed =
-                spec.inputs.iter().chain(&spec.outputs).find(|mount| !layout::is_file_name(&mount.name));
+                (spec.inputs.iter().find(|mount| !mount.name.split('/').all(layout::is_file_name)))
+                    .or(spec.outputs.iter().find(|mount| !layout::is_file_name(&mount.name)));
             if let Some(mount) = misnamed.filter(|_| !ended) {
                 self.give_up(index, format!("the dataset name {:?} is not a file name", mount.name));
             }
@@ -117,6 +118,10 @@ impl Run {
                 if !log.is_empty() {
                     attempt.log = log;
                 }
+                match super::lists::items(&self.tasks[attempt.task], &manifests) {
+                    Ok(lists) => attempt.lists = lists,
+                    Err(why) => return self.fail(ticket, Failure::new(FailureReason::BadOutput, why)),
+                }
                 self.keep(ticket, manifests);
             }
         }
@@ -161,7 +166,8 @@ impl Run {
         let (task, spec, end) = (attempt.task, &self.tasks[attempt.task], now_ms());
         let sizes = attempt.outputs.iter().map(|replica| replica.size).collect();
         let start = attempt.start.unwrap_or(end).min(end);
-        let commit = Commit { batch: self.batch, task: spec.id, attempt: ticket, start, end, sizes };
+        let lists = std::mem::take(&mut attempt.lists);
+        let commit = Commit { batch: self.batch, task: spec.id, attempt: ticket, start, end, sizes, lists };
         let outputs = spec.outputs.iter().map(|output| output.id).zip(std::mem::take(&mut attempt.outputs));
         self.catalog.log(self.batch, spec.id, ticket, tail(&attempt.log));
         let written = self.catalog.commit(commit, outputs.collect());
@@ -265,7 +271,7 @@ impl Run {
 }
 
 fn done(commit: Commit) -> Done {
-    Done { id: commit.task, start: commit.start, end: commit.end, sizes: commit.sizes }
+    Done { id: commit.task, start: commit.start, end: commit.end, sizes: commit.sizes, lists: commit.lists }
 }
 
 fn tally(report: &mut Report, failed: Failed, again: bool) {

@@ -180,6 +180,7 @@ impl Blueprint<'_> {
             lifecycle =
                 Some(json!({"postStart": {"exec": {"command": [BINARY, "worker", "prepare", lanes]}}}));
         }
+        let scratch = self.binding.spec.lanes.scratch.map_or(0, Quantity::bytes);
         // With no runner to open up the outputs, only root can read whatever the task's user wrote.
         let root = part == "outputs" && !self.restricted;
         json!({
@@ -197,7 +198,7 @@ impl Blueprint<'_> {
             ],
             "lifecycle": lifecycle,
             // Zero, and not nothing, which a LimitRange would fill in.
-            "resources": {"requests": {"cpu": "0", "memory": "0"}},
+            "resources": {"requests": {"cpu": "0", "memory": "0", "ephemeral-storage": scratch.to_string()}},
             "volumeMounts": mounts,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
@@ -245,7 +246,10 @@ impl Blueprint<'_> {
             ("cpu", spec.lanes.resources.limits.cpu.map(Quantity::millis).map(millis)),
             ("memory", shape.memory_limit.map(|bytes| bytes.to_string())),
         ];
-        let limits: BTreeMap<_, _> = limits.into_iter().filter(|(_, limit)| limit.is_some()).collect();
+        let devices =
+            spec.lanes.extended_resources.iter().map(|(name, count)| (&**name, Some(count.to_string())));
+        let limits: BTreeMap<_, _> =
+            limits.into_iter().chain(devices).filter(|(_, limit)| limit.is_some()).collect();
         container["name"] = json!(lane_name(lane));
         container["image"] = json!(spec.lanes.image);
         container["env"] = json!(env);
@@ -261,6 +265,10 @@ impl Blueprint<'_> {
             }
             false => json!({"allowPrivilegeEscalation": false}),
         };
+        let (wanted, context) = (spec.lanes.security_context, &mut container["securityContext"]);
+        (context["runAsUser"], context["runAsGroup"]) =
+            (json!(wanted.run_as_user), json!(wanted.run_as_group));
+        context["readOnlyRootFilesystem"] = json!(wanted.read_only_root_filesystem);
         container
     }
 }

@@ -10,26 +10,36 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Quantity;
 
-/// Thousandths of a CPU, and bytes.
+/// Thousandths of a CPU, bytes, and a share of [`crate::api::ALL_DEVICES`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Room {
     pub cpu: u64,
     pub memory: u64,
+    #[serde(default)]
+    pub devices: u64,
 }
 
 impl Room {
+    fn zip(self, other: Self, with: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu: with(self.cpu, other.cpu),
+            memory: with(self.memory, other.memory),
+            devices: with(self.devices, other.devices),
+        }
+    }
+
     pub fn times(self, count: u32) -> Self {
-        Self { cpu: self.cpu.saturating_mul(count.into()), memory: self.memory.saturating_mul(count.into()) }
+        self.zip(self, |amount, _| amount.saturating_mul(count.into()))
     }
 
     /// How many of `lane` fit.
     pub fn holds(self, lane: Self) -> u32 {
-        let fit = |have: u64, need| have.checked_div(need).unwrap_or(u64::MAX);
-        fit(self.cpu, lane.cpu).min(fit(self.memory, lane.memory)).try_into().unwrap_or(u32::MAX)
+        let fit = self.zip(lane, |have, need| have.checked_div(need).unwrap_or(u64::MAX));
+        fit.cpu.min(fit.memory).min(fit.devices).try_into().unwrap_or(u32::MAX)
     }
 
     fn less(self, other: Self) -> Self {
-        Self { cpu: self.cpu.saturating_sub(other.cpu), memory: self.memory.saturating_sub(other.memory) }
+        self.zip(other, u64::saturating_sub)
     }
 }
 
@@ -48,7 +58,7 @@ impl Add for Room {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { cpu: self.cpu.saturating_add(other.cpu), memory: self.memory.saturating_add(other.memory) }
+        self.zip(other, u64::saturating_add)
     }
 }
 
@@ -114,7 +124,7 @@ mod tests {
     use super::*;
 
     fn cpus(count: u64) -> Room {
-        Room { cpu: count * 1000, memory: 0 }
+        Room { cpu: count * 1000, ..Room::default() }
     }
 
     fn wanting(rank: u32, lane: u64, lanes: u32) -> Claim {
@@ -145,8 +155,10 @@ mod tests {
     }
 
     #[test]
-    fn memory_limits_lanes_too() {
-        assert_eq!(Room { cpu: 8000, memory: 10 }.holds(Room { cpu: 1000, memory: 4 }), 2);
+    fn memory_and_devices_limit_lanes_too() {
+        let instance = Room { cpu: 8000, memory: 10, devices: 3 };
+        assert_eq!(instance.holds(Room { memory: 4, ..cpus(1) }), 2);
+        assert_eq!(instance.holds(Room { devices: 1, ..cpus(1) }), 3);
     }
 
     /// Each binding has tasks that become ready when a task of lower rank, in any binding, is done.

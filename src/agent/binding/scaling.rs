@@ -110,7 +110,9 @@ impl Run {
                 _ => {}
             }
         }
-        let Some(pod) = self.fleet.pods.get_mut(&number).filter(|_| !busy.is_empty()) else { return };
+        // No resize takes a device from a container.
+        let can_shed = !busy.is_empty() && self.binding.spec.lanes.extended_resources.is_empty();
+        let Some(pod) = self.fleet.pods.get_mut(&number).filter(|_| can_shed) else { return };
         let fresh = |lane: &u32| !busy.contains(lane) && pod.shed.insert(*lane);
         let lanes: Vec<_> = (0..pod.health.shape.lanes).filter(fresh).collect();
         if lanes.is_empty() {

@@ -92,6 +92,8 @@ pub struct Attempt {
     /// When it began, in Unix milliseconds, once it has.
     pub start: Option<i64>,
     pub outputs: Vec<Replica>,
+    /// The items of the lists over those outputs.
+    pub lists: Vec<Vec<String>>,
     pub log: Bytes,
     /// It may have written to the store.
     pub has_objects: bool,
@@ -260,6 +262,7 @@ impl Schedule {
             phase: Phase::Queued,
             start: None,
             outputs: Vec::new(),
+            lists: Vec::new(),
             log: Bytes::new(),
             has_objects: false,
             exited: false,

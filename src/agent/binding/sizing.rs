@@ -1,7 +1,7 @@
 //! How many lanes pay for their start, and how large each is. Times are in seconds.
 
 use super::room::Room;
-use crate::api::{Quantity, TaskBindingSpec};
+use crate::api::{ALL_DEVICES, Quantity, TaskBindingSpec, device_share};
 
 /// What starting one more container takes.
 const LANE_START: f64 = 0.15;
@@ -52,7 +52,7 @@ impl Demand {
 }
 
 pub fn capacity(spec: &TaskBindingSpec) -> Room {
-    Room { cpu: spec.instance.cpu.millis(), memory: spec.instance.memory.bytes() }
+    Room { cpu: spec.instance.cpu.millis(), memory: spec.instance.memory.bytes(), devices: ALL_DEVICES }
 }
 
 /// A lane's requests and memory limit, for a task that has run out of memory `kills` times.
@@ -61,12 +61,13 @@ pub fn lane(spec: &TaskBindingSpec, kills: u32) -> (Room, Option<u64>) {
     let cpu =
         requests.cpu.map_or(limits.cpu.map_or(1000, |limit| limit.millis().min(1000)), Quantity::millis);
     let (memory, limit) = (requests.memory.map_or(0, Quantity::bytes), limits.memory.map(Quantity::bytes));
+    let devices = device_share(&spec.lanes.extended_resources, &spec.instance.extended_resources);
     if kills == 0 {
-        return (Room { cpu, memory }, limit);
+        return (Room { cpu, memory, devices }, limit);
     }
     let base = Some(memory.max(limit.unwrap_or(0))).filter(|&base| base > 0).unwrap_or(UNSTATED_MEMORY);
     let memory = base.saturating_mul(2u64.saturating_pow(kills)).min(capacity(spec).memory);
-    (Room { cpu, memory }, limit.map(|limit| limit.max(memory)))
+    (Room { cpu, memory, devices }, limit.map(|limit| limit.max(memory)))
 }
 
 #[cfg(test)]

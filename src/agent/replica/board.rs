@@ -118,7 +118,7 @@ impl Board {
             Some(Note::Arrived { start, end, size } | Note::Delivered { start, end, size })
                 if state.ended.insert(id) =>
             {
-                report.done.push(Done { id, start, end, sizes: vec![size] });
+                report.done.push(Done { id, start, end, sizes: vec![size], ..Done::default() });
             }
             Some(Note::Failure { mut failed, .. }) if state.ended.insert(id) => {
                 if report.failed.len() >= MESSAGES {
@@ -261,7 +261,7 @@ impl Item {
         let id = self.id();
         self.board.change(|state, report| {
             if state.ended.insert(id) {
-                report.done.push(Done { id, start, end: now_ms(), sizes: vec![size] });
+                report.done.push(Done { id, start, end: now_ms(), sizes: vec![size], ..Done::default() });
             }
             self.close(state, report);
         });

@@ -1,10 +1,11 @@
 //! Every kind of list as one table. A new kind of list is one more way to fill it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
 use super::limits::MOST_ITEMS;
+use super::listings::stand_in;
 use super::references::identifier;
 use super::{Fault, at, sheet};
 use crate::api::List;
@@ -18,27 +19,39 @@ pub struct Table {
 
 impl Table {
     /// `room` is how many items there may still be.
-    pub fn new(list: List, room: usize) -> Result<Self, Fault> {
+    pub fn new(name: &str, list: List, room: usize) -> Result<Self, Fault> {
         let plain = |items: Vec<String>| Self {
             columns: HashMap::new(),
             rows: items.into_iter().map(|item| vec![item]).collect(),
         };
-        let (field, table) = match (list.values.is_empty(), list.range, list.sheet) {
-            (false, None, None) => match list.values.iter().duplicates().next() {
+        let (field, mut table) = match (list.values.is_empty(), list.range, list.sheet, list.files) {
+            (false, None, None, None) => match list.values.iter().duplicates().next() {
                 Some(value) => return Err(("values", format!("{value:?} appears twice"))),
                 None => ("values", plain(list.values.clone())),
             },
-            (true, Some(range), None) => ("range", plain(numbers(&range, room).map_err(at("range"))?)),
-            (true, None, Some(text)) => ("sheet", sheet::parse(&text, room).map_err(at("sheet"))?),
-            (true, None, None) => {
+            (true, Some(range), None, None) => ("range", plain(numbers(&range, room).map_err(at("range"))?)),
+            (true, None, Some(text), None) => ("sheet", sheet::parse(&text, room).map_err(at("sheet"))?),
+            (true, None, None, Some(_)) => ("files", plain(vec![stand_in(name)])),
+            (true, None, None, None) => {
                 return Err((
                     "values",
                     "the list is empty: give it values, a range or a sheet (--sheet NAME=FILE)".into(),
                 ));
             }
-            _ => return Err(("values", "set only one of values, range and sheet".into())),
+            _ => return Err(("values", "set only one of values, range, sheet and files".into())),
         };
+        match list.limit {
+            Some(0) => return Err(("limit", "must be at least 1".into())),
+            Some(limit) => table.keep_first(limit as usize),
+            None => {}
+        }
         if table.rows.len() > room { Err((field, too_many())) } else { Ok(table) }
+    }
+
+    /// Keeps all rows of the first items.
+    fn keep_first(&mut self, items: usize) {
+        let kept: HashSet<_> = self.rows.iter().map(|row| row[0].clone()).unique().take(items).collect();
+        self.rows.retain(|row| kept.contains(&row[0]));
     }
 
     pub fn column(&self, name: Option<&str>) -> Result<usize, String> {

@@ -4,7 +4,10 @@
 //! has nothing left to expand, so expanding it again changes nothing.
 
 mod limits;
+mod listings;
 mod lists;
+pub mod packing;
+mod parts;
 mod references;
 mod scope;
 mod sheet;
@@ -20,6 +23,7 @@ use super::graph::index;
 use super::invalid::Subject;
 use crate::api::{Dataset, Task, TaskDefaults, WorkflowSpec};
 use limits::{MOST_DATASETS, MOST_TASKS};
+pub use listings::{Listing, listings, source_listings};
 use scope::{FanOut, Globals, Scope};
 
 /// A field of a task or dataset, and what is wrong with it.
@@ -43,17 +47,23 @@ pub(super) fn is_flat(spec: &WorkflowSpec) -> bool {
 
 /// The flat form of the Workflow called `name`.
 pub fn expand(mut spec: WorkflowSpec, name: &str) -> Result<WorkflowSpec, Invalid> {
-    if is_flat(&spec) {
-        return Ok(spec);
+    let (subject, listings) = (Subject::new("Workflow", name), listings(&spec, name)?);
+    if !is_flat(&spec) {
+        write_out(&subject, &mut spec)?;
     }
-    let subject = Subject::new("Workflow", name);
-    let has_locals = spec.tasks.iter().chain(&spec.templates).any(|task| !task.with.is_empty());
-    let globals = Globals::new(&subject, take(&mut spec.parameters), take(&mut spec.lists), has_locals)?;
-    let (templates, defaults) = (take(&mut spec.templates), take(&mut spec.defaults));
-    let entries = tasks::inherit(&subject, take(&mut spec.tasks), &templates, defaults)?;
-    spec.tasks = expand_tasks(&subject, &globals, &entries)?;
-    spec.datasets = expand_datasets(&subject, &globals, &spec.datasets)?;
+    parts::separate(&subject, &mut spec)?;
+    listings.iter().try_for_each(|listing| listing.order(&mut spec, name))?;
     Ok(spec)
+}
+
+fn write_out(subject: &Subject, spec: &mut WorkflowSpec) -> Result<(), Invalid> {
+    let has_locals = spec.tasks.iter().chain(&spec.templates).any(|task| !task.with.is_empty());
+    let globals = Globals::new(subject, take(&mut spec.parameters), take(&mut spec.lists), has_locals)?;
+    let (templates, defaults) = (take(&mut spec.templates), take(&mut spec.defaults));
+    let entries = tasks::inherit(subject, take(&mut spec.tasks), &templates, defaults)?;
+    spec.tasks = expand_tasks(subject, &globals, &entries)?;
+    spec.datasets = expand_datasets(subject, &globals, &spec.datasets)?;
+    Ok(())
 }
 
 fn expand_tasks(subject: &Subject, globals: &Globals, entries: &[Task]) -> Result<Vec<Task>, Invalid> {

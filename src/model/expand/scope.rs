@@ -42,8 +42,8 @@ impl Globals {
             Scope::new(&globals, Vec::new())
                 .fill(&mut list.range)
                 .map_err(|cause| invalid(".range", cause))?;
-            let table =
-                Table::new(list, room).map_err(|(field, cause)| invalid(&format!(".{field}"), cause))?;
+            let table = Table::new(&name, list, room)
+                .map_err(|(field, cause)| invalid(&format!(".{field}"), cause))?;
             room -= table.rows.len();
             tables.insert(name, table);
         }
@@ -126,7 +126,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    fn new(globals: &'a Globals, bound: Vec<(&'a Axis<'a>, &'a [usize])>) -> Self {
+    pub fn new(globals: &'a Globals, bound: Vec<(&'a Axis<'a>, &'a [usize])>) -> Self {
         Self { globals, bound, locals: BTreeMap::new(), allowance: Allowance::for_entry() }
     }
 

@@ -38,6 +38,7 @@ pub fn inherit(
         env,
         working_dir,
         image_pull_secrets,
+        security_context,
         data_center_selector,
         retries,
         timeout,
@@ -49,6 +50,7 @@ pub fn inherit(
         env,
         working_dir,
         image_pull_secrets,
+        security_context,
         data_center_selector,
         retries,
         timeout,
@@ -109,6 +111,12 @@ fn over(task: Task, base: &Task) -> Task {
             requests: amounts(task.resources.requests, base.resources.requests),
             limits: amounts(task.resources.limits, base.resources.limits),
         },
+        extended_resources: base
+            .extended_resources
+            .clone()
+            .into_iter()
+            .chain(task.extended_resources)
+            .collect(),
         data_center_selector: task.data_center_selector.or_else(|| base.data_center_selector.clone()),
         deterministic: task.deterministic.or(base.deterministic),
         image: task.image.or_else(|| base.image.clone()),
@@ -118,6 +126,7 @@ fn over(task: Task, base: &Task) -> Task {
         env: inherited.into_iter().chain(task.env).collect(),
         working_dir: task.working_dir.or_else(|| base.working_dir.clone()),
         image_pull_secrets: list(task.image_pull_secrets, &base.image_pull_secrets),
+        security_context: task.security_context.or(base.security_context),
         isolate: task.isolate.or(base.isolate),
         retries: task.retries.or(base.retries),
         timeout: task.timeout.or(base.timeout),
@@ -221,6 +230,10 @@ impl<'a> Recipe<'a> {
             .fill(task.image_pull_secrets.iter_mut().map(|secret| &mut secret.name))
             .map_err(at("imagePullSecrets"))?;
         scope.fill_labels(&mut task.data_center_selector).map_err(at("dataCenterSelector"))?;
+        task.extended_resources
+            .keys()
+            .try_for_each(|name| scope.count(name))
+            .map_err(at("extendedResources"))?;
         for EnvVar { name, value, value_from } in &mut task.env {
             let texts = value.iter_mut().chain(value_from.iter_mut().flat_map(EnvSource::names_mut));
             scope.count(name).and_then(|()| scope.fill(texts)).map_err(at("env"))?;

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::groups::Groups;
+use crate::api::ALL_DEVICES;
 use crate::model::{Pool, PoolId, SiteId, TaskId};
 use crate::planner::Context;
 use crate::planner::bound::working_price;
@@ -33,6 +34,8 @@ pub struct Guide<'a> {
     typical_runtime: f64,
     /// The bytes of memory that tasks request with each thousandth of a CPU.
     memory_per_cpu: f64,
+    /// By pool.
+    devices_per_cpu: Vec<f64>,
     /// The CPU that a typical task requests.
     typical_cpu: f64,
 }
@@ -96,6 +99,18 @@ impl<'a> Guide<'a> {
             counts_losses: cx.can_fail && problem.goal.reliability.is_none(),
             typical_runtime,
             memory_per_cpu: total(&|task| cx.jobs[task].runtime * cx.jobs[task].memory) / work,
+            devices_per_cpu: (0..problem.pools.len())
+                .map(|pool| {
+                    let share =
+                        |task| Some(cx.request(task, pool)[2]).filter(|&share| share <= ALL_DEVICES as f64);
+                    let has_any = !problem.pools[pool].devices.is_empty();
+                    if has_any {
+                        total(&|task| cx.jobs[task].runtime * share(task).unwrap_or(0.0)) / work
+                    } else {
+                        0.0
+                    }
+                })
+                .collect(),
             typical_cpu: (work / seconds).max(1.0),
             pools,
         }
@@ -118,6 +133,7 @@ impl<'a> Guide<'a> {
     pub fn power(&self, pool: PoolId) -> f64 {
         let Pool { cpu, memory, speed, .. } = self.cx.problem.pools[pool];
         let usable = (cpu as f64).min((memory as f64).max(1.0) / self.memory_per_cpu);
+        let usable = usable.min(ALL_DEVICES as f64 / self.devices_per_cpu[pool]);
         (usable / self.typical_cpu + 0.05).floor().max(1.0) * self.typical_cpu * speed
     }
 

@@ -22,8 +22,8 @@ pub struct Instance {
     pub last: f64,
     /// How many tasks it runs.
     pub runs: usize,
-    /// CPU and memory.
-    load: Profile<2>,
+    /// CPU, memory and devices.
+    load: Profile<3>,
     /// Its tasks by end, kept only where the disk could fill.
     on_disk: Vec<(TaskId, Timing)>,
 }
@@ -53,8 +53,7 @@ impl Instance {
 
     /// The first time from `from` at which there is room for `task` for `duration`.
     pub(super) fn earliest(&self, cx: &Context, task: TaskId, from: f64, duration: f64) -> f64 {
-        let (job, machine) = (&cx.jobs[task], &cx.machines[self.pool]);
-        let most = [machine.cpu - job.cpu, machine.memory - job.memory];
+        let (machine, most) = (&cx.machines[self.pool], cx.beside(self.pool, cx.request(task, self.pool)));
         let mut start = self.load.earliest(from, duration, most);
         while let Some(later) =
             machine.disk.and_then(|disk| self.wait_for_disk(cx, disk, task, start, duration))
@@ -66,8 +65,7 @@ impl Instance {
 
     /// The first time from `from` after which there is always room for `task`.
     pub(super) fn free_for_good(&self, cx: &Context, task: TaskId, from: f64) -> f64 {
-        let (job, machine) = (&cx.jobs[task], &cx.machines[self.pool]);
-        self.load.free_for_good(from, [machine.cpu - job.cpu, machine.memory - job.memory])
+        self.load.free_for_good(from, cx.beside(self.pool, cx.request(task, self.pool)))
     }
 
     /// When to try again, if the datasets of `task` and of all that overlap it do not fit the disk.
@@ -86,9 +84,9 @@ impl Instance {
 
     /// Gives `task` its room. Later tasks may use gaps among the last `lookback` changes of load.
     pub(super) fn add(&mut self, cx: &Context, task: TaskId, timing: Timing, lookback: Option<usize>) {
-        let (job, machine) = (&cx.jobs[task], &cx.machines[self.pool]);
-        self.load.add(timing.start.max(self.floor()), timing.end, [job.cpu, job.memory]);
-        let most = [machine.cpu - cx.least_request[0], machine.memory - cx.least_request[1]];
+        let machine = &cx.machines[self.pool];
+        self.load.add(timing.start.max(self.floor()), timing.end, cx.request(task, self.pool));
+        let most = cx.beside(self.pool, [cx.least_request[0], cx.least_request[1], 0.0]);
         if lookback.is_none() {
             let full_until = self.load.free_for_good(timing.start, most);
             if full_until > timing.start {

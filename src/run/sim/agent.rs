@@ -179,6 +179,10 @@ impl World<'_> {
             start: millis(start),
             end: millis(self.now),
             sizes,
+            lists: match &*object.spec {
+                Spec::Tasks(binding) => vec![self.items.to_vec(); binding.tasks[position].lists.len()],
+                Spec::Datasets(_) => Vec::new(),
+            },
         });
         object.open.retain(|&other| other != position);
         object.changed = true;

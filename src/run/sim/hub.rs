@@ -342,6 +342,7 @@ impl<'a> Hub<'a> {
                 Action::Plan(request) => {
                     self.world.planned_at = self.now;
                     let fresh = request.is_first()
+                        && self.simulation.items.is_empty()
                         && self.now == 0.0
                         && self.cloud.as_ref().is_none_or(|cloud| *cloud == self.simulation.cloud);
                     let answer = if fresh {

@@ -73,6 +73,8 @@ pub struct Simulation {
     problem: Problem,
     plan: Plan,
     admitted: OnceLock<super::Record>,
+    /// What tasks report for every list over their outputs.
+    items: Vec<String>,
 }
 
 impl Simulation {
@@ -89,14 +91,9 @@ impl Simulation {
             let plan = planner::plan(&problem, &Start::default(), &options)?;
             let mut free = plan.replicas.iter().filter(|replica| replica.origin == Origin::Free).peekable();
             if free.peek().is_none() {
-                let identity = Identity {
-                    run: name.into(),
-                    namespace: namespace.into(),
-                    name: name.into(),
-                    admitted_at: 0,
-                };
+                let (identity, admitted, items) = (identity(namespace, name), OnceLock::new(), Vec::new());
                 let options = Options { progress: None, ..options };
-                return Ok(Self { identity, spec, cloud, options, problem, plan, admitted: OnceLock::new() });
+                return Ok(Self { identity, spec, cloud, options, problem, plan, admitted, items });
             }
             for replica in free {
                 let data_center = problem.sites[replica.site].name.clone();
@@ -104,6 +101,25 @@ impl Simulation {
                     Some(api::Source { data_center, path: None, url: None });
             }
         }
+    }
+
+    /// For a Workflow as it is written, whose lists over outputs each turn out to have `items`, one after the other.
+    /// The problem and the plan are those of the grown graph, which a run comes to know only as it goes.
+    pub fn growing(
+        namespace: &str,
+        name: &str,
+        written: WorkflowSpec,
+        items: Vec<String>,
+        cloud: Cloud,
+        options: Options,
+    ) -> Result<Self, SetupError> {
+        let mut run = Run::admit(identity(namespace, name), written, cloud.clone(), Policy::default())?;
+        let admitted = run.record.clone();
+        for list in 0..admitted.open_lists().count() {
+            run.take_items(list, 0, items.clone())?;
+        }
+        let grown = Self::new(namespace, name, (*run.record.spec).clone(), cloud, options)?;
+        Ok(Self { admitted: admitted.into(), items, ..grown })
     }
 
     pub fn problem(&self) -> &Problem {
@@ -145,4 +161,8 @@ impl Simulation {
             .get_or_init(|| super::Record::new(self.identity.clone(), self.spec.clone(), self.cloud.clone()));
         Run::begin(record.clone(), policy)
     }
+}
+
+fn identity(namespace: &str, name: &str) -> Identity {
+    Identity { run: name.into(), namespace: namespace.into(), name: name.into(), admitted_at: 0 }
 }

@@ -126,6 +126,7 @@ pub struct World<'a> {
     pub planned_at: f64,
     /// How often usage is reported while pods run.
     pub report_every: f64,
+    pub items: &'a [String],
     pub objects: Vec<Object>,
     pub sites: Vec<Site>,
     pub instances: Vec<Instance>,
@@ -159,6 +160,7 @@ impl<'a> World<'a> {
             now: 0.0,
             planned_at: 0.0,
             report_every: (simulation.plan.makespan / 100.0).max(10.0),
+            items: &simulation.items,
             objects: Vec::new(),
             sites: problem.sites.iter().map(|_| Site::default()).collect(),
             instances: Vec::new(),

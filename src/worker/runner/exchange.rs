@@ -70,6 +70,14 @@ impl Elsewhere {
     }
 }
 
+/// Copies parts of the inputs to outputs that are named by their places: 0, 1 and so on.
+pub fn split(parts: &[String]) -> anyhow::Result<()> {
+    parts.iter().enumerate().try_for_each(|(place, part)| {
+        copy(&Path::new(IN).join(part), &Path::new(OUT).join(place.to_string()))
+            .with_context(|| format!("cannot take {part:?}, which a later task reads"))
+    })
+}
+
 /// [`OUT`] is a mount of its own, so nothing can be renamed into it. Links stay links.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let mut rest = vec![(from.to_owned(), to.to_owned())];

@@ -8,6 +8,8 @@ mod files;
 mod oom;
 mod traces;
 
+pub use exchange::split;
+
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt};
+use itertools::Itertools;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -180,6 +181,9 @@ async fn blocking<T: Send + 'static>(
 fn bring(inputs: &[(String, PathBuf)], into: &Path) -> Result<(), Failure> {
     layout::clear(into, |_| false).map_err(disk_failure)?;
     let mut rest: Vec<_> = inputs.iter().map(|(name, from)| (from.clone(), into.join(name))).collect();
+    // The directories above parts come first, so that no input's link can stand in for one.
+    let above = rest.iter().filter_map(|(_, to)| to.parent()).filter(|parent| *parent != into);
+    above.dedup().try_for_each(fs::create_dir_all).map_err(disk_failure)?;
     while let Some((from, to)) = rest.pop() {
         mirror(&from, &to, &mut rest).map_err(disk_failure)?;
     }

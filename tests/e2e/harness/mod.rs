@@ -4,6 +4,7 @@ pub mod admin;
 mod command;
 pub mod specs;
 mod tenant;
+mod user;
 
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub use command::Cmd;
 pub use tenant::{Run, Tenant};
+pub use user::User;
 
 /// The DataCenters, each with a kubectl context of its name. The first is in the hub's cluster.
 pub const SITES: [&str; 3] = ["us-east", "us-west", "eu-central"];

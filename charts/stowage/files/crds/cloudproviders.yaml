@@ -66,6 +66,13 @@ spec:
                       minimum: 0.0
                       pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
                       x-kubernetes-preserve-unknown-fields: true
+                    extendedResources:
+                      additionalProperties:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      description: "GPUs and other devices, such as `nvidia.com/gpu: 4`."
+                      type: object
                     failures:
                       description: How often instances fail. Without it they never do.
                       nullable: true

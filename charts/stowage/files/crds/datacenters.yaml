@@ -127,6 +127,14 @@ spec:
                       minimum: 0.0
                       pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
                       x-kubernetes-preserve-unknown-fields: true
+                    extendedResources:
+                      additionalProperties:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      description: In place of the instance type's `extendedResources`.
+                      nullable: true
+                      type: object
                     failures:
                       description: >-
                         In place of the instance type's `failures`. This is how spot capacity is

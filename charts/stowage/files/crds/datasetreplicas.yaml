@@ -202,6 +202,13 @@ spec:
                       format: uint64
                       minimum: 0.0
                       type: integer
+                    lists:
+                      description: The items of each of the task's `lists`.
+                      items:
+                        items:
+                          type: string
+                        type: array
+                      type: array
                     sizes:
                       description: "In bytes: the task's outputs in their order, or the dataset."
                       items:

@@ -57,6 +57,13 @@ spec:
                     minimum: 0.0
                     pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
                     x-kubernetes-preserve-unknown-fields: true
+                  extendedResources:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: The most devices that they may request together.
+                    type: object
                   memory:
                     description: The most memory that they may request together.
                     maxLength: 64
@@ -202,6 +209,13 @@ spec:
                       - name
                       type: object
                     type: array
+                  extendedResources:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: The devices of each lane.
+                    type: object
                   image:
                     description: The tasks' image.
                     type: string
@@ -257,6 +271,33 @@ spec:
                             pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
                             x-kubernetes-preserve-unknown-fields: true
                         type: object
+                    type: object
+                  scratch:
+                    description: "The ephemeral storage that a pod requests: what the datasets of its largest task are known to take."
+                    maxLength: 64
+                    minimum: 0.0
+                    pattern: ^\s*\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*(m|([KMGTPE]i?|k)?B?)\s*$
+                    x-kubernetes-preserve-unknown-fields: true
+                  securityContext:
+                    description: Whom the tasks run as.
+                    properties:
+                      readOnlyRootFilesystem:
+                        description: Only `/tmp`, `/dev/shm`, `/stowage/out` and `/stowage/work` can be written.
+                        type: boolean
+                      runAsGroup:
+                        description: The group's number.
+                        format: uint32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      runAsUser:
+                        description: The user's number.
+                        format: uint32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                     type: object
                 required:
                 - count
@@ -404,12 +445,19 @@ spec:
                             minimum: 0.0
                             type: integer
                           name:
-                            description: Its file name.
+                            description: Its file name. That of an input may be a relative path.
                             type: string
                         required:
                         - id
                         - name
                         type: object
+                      type: array
+                    lists:
+                      description: >-
+                        Patterns over its outputs, such as `shards/*.csv`, whose items are reported
+                        when it is done.
+                      items:
+                        type: string
                       type: array
                     name:
                       description: The task's name in the Workflow.
@@ -425,7 +473,7 @@ spec:
                             minimum: 0.0
                             type: integer
                           name:
-                            description: Its file name.
+                            description: Its file name. That of an input may be a relative path.
                             type: string
                         required:
                         - id
@@ -506,6 +554,13 @@ spec:
                       format: uint64
                       minimum: 0.0
                       type: integer
+                    lists:
+                      description: The items of each of the task's `lists`.
+                      items:
+                        items:
+                          type: string
+                        type: array
+                      type: array
                     sizes:
                       description: "In bytes: the task's outputs in their order, or the dataset."
                       items:

@@ -271,6 +271,28 @@ spec:
                     nullable: true
                     pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
                     type: string
+                  securityContext:
+                    description: Whom tasks run as, in place of their image's user.
+                    nullable: true
+                    properties:
+                      readOnlyRootFilesystem:
+                        description: Only `/tmp`, `/dev/shm`, `/stowage/out` and `/stowage/work` can be written.
+                        type: boolean
+                      runAsGroup:
+                        description: The group's number.
+                        format: uint32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      runAsUser:
+                        description: The user's number.
+                        format: uint32
+                        maximum: 2147483647.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
                   timeout:
                     description: An attempt that takes longer is killed, and counts as a failure.
                     maxLength: 64
@@ -320,8 +342,20 @@ spec:
                 type: object
               lists:
                 additionalProperties:
-                  description: Items to fan out over. Set one of the fields.
+                  description: Items to fan out over. Set one of `values`, `range`, `sheet` and `files`.
                   properties:
+                    files:
+                      description: >-
+                        A source or an output, and a path in it with one `*`, such as `reads/*.fq`. An
+                        item is what the `*` matches.
+                      nullable: true
+                      type: string
+                    limit:
+                      description: Take only this many items, from the start. `stowage submit --limit` sets it.
+                      format: uint32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
                     range:
                       description: >-
                         Whole numbers, with both ends, such as `1..100` or `1..{{shards}}`. `001..100`
@@ -341,6 +375,25 @@ spec:
                 description: >-
                   What tasks and datasets fan out over, by name. An item is `{{name}}`, and a
                   cell `{{name.column}}`.
+                type: object
+              packed:
+                description: In place of `tasks`, `datasets` and `lists`, where those are too large for etcd.
+                nullable: true
+                properties:
+                  digest:
+                    description: The BLAKE3 hash of their data, joined.
+                    maxLength: 64
+                    type: string
+                  parts:
+                    description: >-
+                      How many parts there are. They are named after the Workflow's UID, with `-0`,
+                      `-1` and so on.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - digest
+                - parts
                 type: object
               parameters:
                 additionalProperties:
@@ -468,6 +521,13 @@ spec:
                         - name
                         type: object
                       type: array
+                    extendedResources:
+                      additionalProperties:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      description: "GPUs and other devices that the task needs to itself, such as `nvidia.com/gpu: 1`."
+                      type: object
                     forEach:
                       description: >-
                         Makes one task, named `name[item]`, for each item of these lists, or each value
@@ -494,7 +554,9 @@ spec:
                         type: object
                       type: array
                     inputs:
-                      description: The datasets that appear at `/stowage/in/<name>`, read-only.
+                      description: >-
+                        The datasets that appear at `/stowage/in/<name>`, read-only. `dataset/path`
+                        takes one part of a directory.
                       items:
                         type: string
                       type: array
@@ -576,6 +638,28 @@ spec:
                         reach it as variables.
                       nullable: true
                       type: string
+                    securityContext:
+                      description: Whom the task runs as, in place of its image's user.
+                      nullable: true
+                      properties:
+                        readOnlyRootFilesystem:
+                          description: Only `/tmp`, `/dev/shm`, `/stowage/out` and `/stowage/work` can be written.
+                          type: boolean
+                        runAsGroup:
+                          description: The group's number.
+                          format: uint32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        runAsUser:
+                          description: The user's number.
+                          format: uint32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      type: object
                     template:
                       description: The entry of `spec.templates` that gives the fields which this task leaves out.
                       nullable: true
@@ -694,6 +778,13 @@ spec:
                         - name
                         type: object
                       type: array
+                    extendedResources:
+                      additionalProperties:
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      description: "GPUs and other devices that the task needs to itself, such as `nvidia.com/gpu: 1`."
+                      type: object
                     forEach:
                       description: >-
                         Makes one task, named `name[item]`, for each item of these lists, or each value
@@ -720,7 +811,9 @@ spec:
                         type: object
                       type: array
                     inputs:
-                      description: The datasets that appear at `/stowage/in/<name>`, read-only.
+                      description: >-
+                        The datasets that appear at `/stowage/in/<name>`, read-only. `dataset/path`
+                        takes one part of a directory.
                       items:
                         type: string
                       type: array
@@ -802,6 +895,28 @@ spec:
                         reach it as variables.
                       nullable: true
                       type: string
+                    securityContext:
+                      description: Whom the task runs as, in place of its image's user.
+                      nullable: true
+                      properties:
+                        readOnlyRootFilesystem:
+                          description: Only `/tmp`, `/dev/shm`, `/stowage/out` and `/stowage/work` can be written.
+                          type: boolean
+                        runAsGroup:
+                          description: The group's number.
+                          format: uint32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        runAsUser:
+                          description: The user's number.
+                          format: uint32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      type: object
                     template:
                       description: The entry of `spec.templates` that gives the fields which this task leaves out.
                       nullable: true
@@ -835,9 +950,12 @@ spec:
                 nullable: true
                 pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
                 type: string
-            required:
-            - tasks
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .tasks
+              message: a Workflow needs at least one task
+              reason: FieldValueRequired
+              rule: has(self.tasks) || has(self.packed)
           status:
             description: How the run is going and what it has cost.
             nullable: true
@@ -1151,6 +1269,8 @@ spec:
         x-kubernetes-validations:
         - message: spec.tasks cannot change once the run has started; create a new Workflow
           rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.tasks) && has(oldSelf.spec.tasks) ? self.spec.tasks == oldSelf.spec.tasks : has(self.spec.tasks) == has(oldSelf.spec.tasks))"
+        - message: spec.packed cannot change once the run has started; create a new Workflow
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.packed) && has(oldSelf.spec.packed) ? self.spec.packed == oldSelf.spec.packed : has(self.spec.packed) == has(oldSelf.spec.packed))"
         - message: spec.datasets cannot change once the run has started; create a new Workflow
           rule: "!has(oldSelf.status) || !has(oldSelf.status.plan) || (has(self.spec.datasets) && has(oldSelf.spec.datasets) ? self.spec.datasets == oldSelf.spec.datasets : has(self.spec.datasets) == has(oldSelf.spec.datasets))"
         - message: spec.parameters cannot change once the run has started; create a new Workflow

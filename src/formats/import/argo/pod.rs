@@ -34,7 +34,8 @@ impl Pod {
         task.image = Some(tags.fixed("image", &container.image)?);
         task.working_dir =
             container.working_dir.as_ref().map(|path| tags.fixed("workingDir", path)).transpose()?;
-        task.resources = container.resources;
+        task.security_context = container.security_context;
+        take_resources(&mut task, container)?;
         if let Some(seconds) = &template.active_deadline_seconds {
             task.timeout = Some(Duration::rounded(tags.number("activeDeadlineSeconds", seconds)?.into()));
         }
@@ -202,4 +203,23 @@ fn code_option(container: &Container) -> anyhow::Result<&'static str> {
         "node" | "perl" | "ruby" => Ok("-e"),
         _ => bail!("command: Stowage does not know how to pass a script to {program:?}"),
     }
+}
+
+fn take_resources(task: &mut Task, container: &Container) -> anyhow::Result<()> {
+    let (stated, taken) = (&container.resources, &mut task.resources);
+    for (field, amounts, to) in
+        [("requests", &stated.requests, &mut taken.requests), ("limits", &stated.limits, &mut taken.limits)]
+    {
+        for (name, &amount) in amounts {
+            match name.as_str() {
+                "cpu" => to.cpu = Some(amount),
+                "memory" => to.memory = Some(amount),
+                _ if crate::api::is_extended_resource(name) && amount.value().fract() == 0.0 => {
+                    task.extended_resources.insert(name.clone(), amount.value() as u32);
+                }
+                _ => bail!("container.resources.{field}.{name}: Stowage cannot express this"),
+            }
+        }
+    }
+    Ok(())
 }

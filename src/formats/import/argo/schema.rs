@@ -1,12 +1,14 @@
 //! The fields of an Argo Workflow that Stowage can express. Any other is refused, with its place.
 
+use std::collections::BTreeMap;
+
 use anyhow::anyhow;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use crate::api::{EnvVar, LocalRef, Resources};
+use crate::api::{EnvVar, LocalRef, Quantity, SecurityContext};
 
 pub fn read<T: DeserializeOwned>(value: &Value) -> anyhow::Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| match error.inner().to_string() {
@@ -50,7 +52,9 @@ strict! {
         env: Vec<EnvVar>,
         working_dir: Option<String>,
         resources: Resources,
+        security_context: Option<SecurityContext>,
     }
+    Resources { requests: BTreeMap<String, Quantity>, limits: BTreeMap<String, Quantity> }
     Dag { tasks: Vec<Step> }
     Step {
         name: String,

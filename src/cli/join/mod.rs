@@ -1,5 +1,7 @@
 //! `stowage join`: makes a DataCenter on the hub, and the narrow kubeconfig with which the hub reaches it.
 
+mod nodes;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
@@ -17,7 +19,7 @@ use serde_json::json;
 use url::{Host, Url};
 
 use super::connection::Credentials;
-use crate::api::{Cluster, DataCenter, DataCenterSpec, DatasetReplica, LocalRef, Pool};
+use crate::api::{CloudProvider, Cluster, DataCenter, DataCenterSpec, DatasetReplica, LocalRef, Pool};
 use crate::exchange::plain;
 use crate::formats::manifests;
 
@@ -52,6 +54,9 @@ pub struct Args {
     /// Where the chart is installed in the hub.
     #[arg(long, value_name = "NAMESPACE", default_value = "stowage")]
     hub_namespace: String,
+    /// Print the DataCenter as a manifest, and change nothing.
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     site: Site,
     #[command(flatten)]
@@ -82,7 +87,10 @@ struct Site {
     /// A label for residency rules to match. May be repeated.
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
     labels: Vec<(String, String)>,
-    /// A pool, added or updated by its name. May be repeated.
+    /// Give a new DataCenter no pools.
+    #[arg(long, conflicts_with = "pools")]
+    storage_only: bool,
+    /// A pool, added or updated by its name. May be repeated. By default, a new DataCenter's follow its nodes.
     #[arg(long = "pool", value_name = "[NAME=]TYPE:MAX", value_parser = parse_pool)]
     pools: Vec<Pool>,
 }
@@ -91,7 +99,11 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let manifest = self.manifest()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let name = runtime.block_on(self.credentials.in_time(self.join(manifest)))??;
+        let site = runtime.block_on(self.credentials.in_time(self.join(manifest)))??;
+        if self.dry_run {
+            return Ok(write!(io::stdout(), "{}", serde_saphyr::to_string(&site)?)?);
+        }
+        let name = site.name_any();
         Ok(writeln!(io::stdout(), "DataCenter {name} joined. See its health: kubectl get datacenter {name}")?)
     }
 
@@ -111,13 +123,14 @@ impl Args {
             .await
     }
 
-    async fn join(&self, manifest: Option<DataCenter>) -> anyhow::Result<String> {
+    async fn join(&self, manifest: Option<DataCenter>) -> anyhow::Result<DataCenter> {
         let hub = self.connect(self.hub_context.as_deref()).await?;
         let sites = Api::<DataCenter>::all(hub.clone());
         let name = manifest.as_ref().map(DataCenter::name_any).or(self.name.clone()).unwrap_or_default();
         let existing = sites.get_opt(&name).await.map_err(plain);
         let existing =
             existing.context("cannot read the hub's DataCenters; is the chart installed there?")?;
+        let is_new = manifest.is_none() && existing.is_none();
         let mut site = self.site.describe(&name, manifest, existing)?;
 
         let mut secret = None;
@@ -130,9 +143,22 @@ impl Args {
         }
 
         // The dry run keeps a refused DataCenter from leaving a credential behind.
-        let (apply, patch) = (PatchParams::apply(MANAGER).force(), Patch::Apply(&site));
+        let apply = PatchParams::apply(MANAGER).force();
         let refused = || format!("the hub refused DataCenter {name}");
-        sites.patch(&name, &apply.clone().dry_run(), &patch).await.map_err(plain).with_context(refused)?;
+        sites
+            .patch(&name, &apply.clone().dry_run(), &Patch::Apply(&site))
+            .await
+            .map_err(plain)
+            .with_context(refused)?;
+        if is_new && site.spec.pools.is_empty() && !self.site.storage_only {
+            let provider =
+                Api::<CloudProvider>::all(hub.clone()).get(&site.spec.provider).await.map_err(plain)?;
+            let member = self.connect(self.context.as_deref().or(self.hub_context.as_deref())).await?;
+            site.spec.pools = nodes::propose(member, &provider).await?;
+        }
+        if self.dry_run {
+            return Ok(site);
+        }
         if let Some(secret) = secret {
             let secrets = Api::<Secret>::namespaced(hub, &self.hub_namespace);
             let written =
@@ -141,8 +167,8 @@ impl Args {
                 format!("cannot write Secret {}/{}", self.hub_namespace, secret.name_any())
             })?;
         }
-        sites.patch(&name, &apply, &patch).await.map_err(plain).with_context(refused)?;
-        Ok(name)
+        sites.patch(&name, &apply, &Patch::Apply(&site)).await.map_err(plain).with_context(refused)?;
+        Ok(site)
     }
 
     /// The context's server and certificate authority, with the member account's token. All of it is inline.
