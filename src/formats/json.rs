@@ -37,6 +37,9 @@ fn explain(message: &str) -> String {
     {
         return format!("{unknown}`; did you mean `{meant}`?");
     }
+    if message.contains('/') && message.ends_with("expected `cpu` or `memory`") {
+        return format!("{message}: a device goes in the task's extendedResources");
+    }
     let is_scalar = ["boolean", "integer", "floating point"].iter().any(|kind| message.contains(kind));
     if is_scalar && message.ends_with("expected a string") {
         return format!("{message}: put text in quotes, and give a duration its unit, as in 90s");

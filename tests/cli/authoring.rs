@@ -121,7 +121,7 @@ fn sheets_are_read_as_spreadsheets_save_them() {
         ("id,path\n,b", "names the item, is empty"),
         ("id,path,path\na,b,c", "two columns are called \"path\""),
         ("id;path,note\na;b,c", "sep="),
-        ("id,Path\na,b", "the sheet's first row has id, Path"),
+        ("id,File\na,b", "the sheet's first row has id, File"),
         ("id,path\n", "no items"),
     ] {
         assert!(sheet(text).unwrap_err().contains(cause), "{text:?}: {:?}", sheet(text));
@@ -198,4 +198,15 @@ fn every_strategy_keeps_a_task_where_its_selector_says() {
         assert_eq!(instance.unwrap()["dataCenter"], "eu-central", "{strategy}");
     }
     stowage("plan -f examples/sites -", manifest("mars").to_string()).assert_refused("has jurisdiction=mars");
+}
+
+#[test]
+fn capitals_in_a_heading_matter_only_between_two_that_are_otherwise_alike() {
+    assert_eq!(sheet("ID,Path\na,x").unwrap(), ["a=x"]);
+    assert_eq!(sheet("id,PATH,path\na,x,y").unwrap(), ["a=y"]);
+    assert!(sheet("id,PATH,Path\na,x,y").unwrap_err().contains("no column"));
+    let spec = flat(
+        r#"{lists: {s: {sheet: "id,Read 1\na,x"}}, tasks: [{name: t, forEach: [s], script: $s_read_1}]}"#,
+    );
+    assert_eq!(env(&spec.tasks[0]), [("s_read_1", "x")]);
 }

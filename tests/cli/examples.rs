@@ -26,10 +26,3 @@ fn variant_calling_keeps_the_eus_reads_and_their_alignments_there() {
     assert_eq!(sites("eu.bam"), ["eu-central"]);
     assert!(sites("variants").iter().any(|site| *site == "us-east"));
 }
-
-#[test]
-fn every_example_and_price_list_is_valid() {
-    for files in ["deploy/providers", "examples/sites examples/shards.yaml examples/hello.yaml"] {
-        stowage(&format!("validate -f {files}"), "").success();
-    }
-}

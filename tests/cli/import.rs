@@ -8,7 +8,7 @@ use stowage::api::WorkflowSpec;
 use crate::stowage;
 
 /// One small workflow in each layout: `a` turns `raw` into `mid` for `b`, and `c` only waits for `b`.
-const SAMPLES: [&str; 5] = [
+pub const SAMPLES: [&str; 5] = [
     r#"{"name": "Demo", "schemaVersion": "1.0", "workflow": {"jobs": [
         {"name": "a", "runtime": 1.5, "cores": 2.0, "memory": 1048.576, "files": [
             {"link": "input", "name": "raw", "size": 5000000000}, {"link": "output", "name": "mid", "size": 20}]},

@@ -5,6 +5,7 @@ mod authoring;
 mod compare;
 mod examples;
 mod explain;
+mod fuzz;
 mod generate;
 mod generated;
 mod import;

@@ -26,6 +26,7 @@ spec:
 
 #[test]
 fn the_examples_are_valid() {
+    stowage("validate -f deploy/providers examples/shards.yaml", "").success();
     let files = "examples/sites examples/hello.yaml examples/log-counts examples/weekly/workflow.yaml";
     assert!(stowage(&format!("validate -f {files}"), "").success().contains("log-counts is valid; tasks: 4"));
 }

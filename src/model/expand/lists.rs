@@ -54,10 +54,17 @@ impl Table {
         self.rows.retain(|row| kept.contains(&row[0]));
     }
 
+    /// The column that is called `name`, or else the only one that is but for capitals.
+    pub fn heading(&self, name: &str) -> Option<&String> {
+        let alike =
+            || self.columns.keys().filter(|heading| heading.eq_ignore_ascii_case(name)).exactly_one().ok();
+        self.columns.get_key_value(name).map(|(heading, _)| heading).or_else(alike)
+    }
+
     pub fn column(&self, name: Option<&str>) -> Result<usize, String> {
         let Some(name) = name else { return Ok(0) };
-        let found = self.columns.get(name).or_else(|| self.columns.get(&identifier(name)));
-        found.copied().ok_or_else(|| match self.columns.is_empty() {
+        let found = self.heading(name).or_else(|| self.heading(&identifier(name)));
+        found.map(|heading| self.columns[heading]).ok_or_else(|| match self.columns.is_empty() {
             true => "only a sheet has columns".into(),
             false => {
                 let known =

@@ -267,7 +267,7 @@ fn cells<'a>(fan: &'a FanOut, word: &str) -> impl Iterator<Item = Reference<'a>>
     fan.axes.iter().filter_map(move |axis| {
         let column = match word.strip_prefix(axis.name)? {
             "" => None,
-            rest => Some(axis.table.columns.get_key_value(rest.strip_prefix('_')?)?.0.as_str()),
+            rest => Some(axis.table.heading(rest.strip_prefix('_')?)?.as_str()),
         };
         Some(Reference { name: axis.name, column })
     })
