@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .ONESHELL:
-.PHONY: help binary crds reference dist sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos papers
+.PHONY: help binary crds reference dist sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos bench papers
 
 SANDBOX := deploy/sandbox/sandbox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
@@ -9,6 +9,16 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
 BINARY ?= $(BUILT)
 BUILD := $(if $(filter $(BUILT),$(BINARY)),binary)
 WITH_TOOLS := tools=$$($(SANDBOX) tools); export PATH="$$tools:$$PATH"
+
+# The rest of the recipe runs in a new sandbox that is installed from a release's files, and removed afterwards.
+define IN_OWN_SANDBOX
+$(SANDBOX) down
+trap '$(SANDBOX) down' EXIT
+$(if $(BUILD),$(MAKE) --no-print-directory binary)
+deploy/dist.sh "$(BINARY)" target/test-dist
+$(SANDBOX) up target/test-dist
+. "$$STOWAGE_SANDBOX/env"
+endef
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -67,16 +77,18 @@ test-e2e: ## Run the end-to-end tests in a sandbox of their own; FILTER selects 
 chaos: SUITE := chaos
 chaos: export RUST_TEST_NOCAPTURE := 1
 chaos: ## Likewise the slow fault tests: outages, and 30 runs while everything breaks
-test-e2e chaos: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
+test-e2e chaos bench: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
 test-e2e chaos:
 	@cargo test --locked --release --test $(SUITE) --no-run
-	$(SANDBOX) down
-	trap '$(SANDBOX) down' EXIT
-	$(if $(BUILD),$(MAKE) --no-print-directory binary)
-	deploy/dist.sh "$(BINARY)" target/test-dist
-	$(SANDBOX) up target/test-dist
-	. "$$STOWAGE_SANDBOX/env"
+	$(IN_OWN_SANDBOX)
 	cargo test --locked --release --test $(SUITE) -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
+
+bench: ## Time planning, scraping, copying and runs; ONLY selects rows of the last, and skips the others
+	@$(WITH_TOOLS)
+	cargo bench --locked --bench cluster --no-run
+	$(if $(ONLY),,cargo bench --locked --bench planning --bench scrape --bench copy)
+	$(IN_OWN_SANDBOX)
+	cargo bench --locked --bench cluster -- $(ONLY)
 
 papers: ## Rerun the papers' experiments, in a few minutes; ONLY selects some
 	cargo bench --locked --no-default-features --bench papers -- $(ONLY)
