@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stowage::api::Phase;
 
 use crate::harness::specs::{anchor, result, task};
-use crate::harness::{Tenant, User, eventually, stowage};
+use crate::harness::{Cmd, Tenant, User, eventually, stowage};
 
 /// What kubectl is told may follow these words.
 fn completions(words: &[&str]) -> String {
