@@ -117,6 +117,8 @@ impl Accounts {
     /// Keeps a statement whose record is about to be deleted. Doing so twice counts nothing twice.
     pub async fn archive(&self, statement: &Statement) -> anyhow::Result<()> {
         let statement = statement.clone().closed(now_ms());
+        // From here on its journals must not accrue, or the totals would pass what is stored.
+        self.count(&statement);
         if statement.counters().is_empty() {
             return Ok(());
         }
@@ -143,7 +145,6 @@ impl Accounts {
             true => timely(self.api.replace(&name, &params, &archive)).await?,
             false => timely(self.api.create(&params, &archive)).await?,
         };
-        self.count(&statement);
         lock(&self.books).archived.insert(name, statements);
         Ok(())
     }

@@ -26,6 +26,9 @@ use crate::service::now_ms;
 /// each server of a pair, unless they take longer than this many milliseconds to come.
 const SCRAPES_AT_ZERO: u32 = 2;
 const LONGEST_AT_ZERO: i64 = 120_000;
+/// A new hub adds up the same statements in another order. Prometheus would take a fall in the last bit for a reset,
+/// and count the whole sum again, so counters are rounded to this many digits.
+const DIGITS: usize = 9;
 
 type Gauges = Box<dyn Fn() -> Vec<Sample> + Send + Sync>;
 
@@ -38,7 +41,9 @@ pub struct Metrics {
 }
 
 struct Counter {
-    value: f64,
+    sum: f64,
+    /// What is exported, as the sum can dip while a statement is replaced.
+    peak: f64,
     scrapes_at_zero: u32,
     born: i64,
 }
@@ -47,7 +52,7 @@ impl Counter {
     fn scrape(&mut self, now: i64) -> f64 {
         let is_new = self.scrapes_at_zero > 0 && now < self.born + LONGEST_AT_ZERO;
         self.scrapes_at_zero = if is_new { self.scrapes_at_zero - 1 } else { 0 };
-        if is_new { 0.0 } else { self.value }
+        if is_new { 0.0 } else { format!("{:.*e}", DIGITS - 1, self.peak).parse().unwrap_or(self.peak) }
     }
 }
 
@@ -80,8 +85,10 @@ impl Metrics {
         let (mut counters, born) = (lock(&self.counters), now_ms());
         for (series, value) in after {
             let rise = value - before.get(&series).unwrap_or(&0.0);
-            counters.entry(series).or_insert(Counter { value: 0.0, scrapes_at_zero, born }).value +=
-                rise.max(0.0);
+            let counter =
+                counters.entry(series).or_insert(Counter { sum: 0.0, peak: 0.0, scrapes_at_zero, born });
+            counter.sum += rise;
+            counter.peak = counter.peak.max(counter.sum);
         }
     }
 
@@ -214,5 +221,22 @@ mod tests {
 
         count(&metrics, "c-long-unscraped");
         assert_eq!(scrape(&metrics, now_ms() + LONGEST_AT_ZERO), ["3", "3", "3"]);
+    }
+
+    #[test]
+    fn a_restart_lowers_no_counter_whatever_steps_led_to_it() {
+        let exported = |steps: &[(f64, f64)]| {
+            let metrics = Metrics::new().unwrap();
+            let totals = |value| BTreeMap::from([(Metric::Runs.of(&["a", "Failed"]), value)]);
+            steps.iter().for_each(|&(before, after)| metrics.count(&totals(before), totals(after)));
+            metrics.start_exporting(Vec::new);
+            scrape(&metrics, now_ms())
+        };
+        assert_eq!(
+            exported(&[(0.0, 0.1), (0.0, 0.2), (0.0, 0.3)]),
+            exported(&[(0.0, 0.3), (0.0, 0.2), (0.0, 0.1)])
+        );
+        assert_eq!(exported(&[(0.0, 2.0), (2.0, 1.0)]), ["2"]);
+        assert_eq!(exported(&[(0.0, 2.0), (2.0, 1.0), (1.0, 3.0)]), ["3"]);
     }
 }

@@ -133,7 +133,10 @@ impl Run {
             || self.progress.awaited(&self.problem).next().is_some();
         let failed = self.progress.count(TaskState::Failed);
         if failed == 0 && !work_left {
-            let message = format!("all {} tasks succeeded", tasks.len());
+            let message = match tasks.len() {
+                1 => "its task succeeded".into(),
+                count => format!("all {count} tasks succeeded"),
+            };
             self.end(Phase::Succeeded, "Succeeded", message);
         } else if self.record.wishes.cancel {
             self.end(Phase::Cancelled, "Cancelled", "the run was cancelled".into());

@@ -27,29 +27,30 @@ pub struct Brief {
     goal: Goal,
     #[serde(flatten)]
     pub(super) status: WorkflowStatus,
-    /// A final phase counts only once the hub has seen the newest edit and retry.
-    #[serde(skip)]
-    pub(super) has_ended: bool,
 }
 
 impl Brief {
     pub fn of(workflow: &Workflow) -> Self {
-        let status = workflow.status.clone().unwrap_or_default();
+        let mut status = workflow.status.clone().unwrap_or_default();
         let retry = workflow.annotations().get(labels::RETRY).map_or("", String::as_str);
         let is_current =
             status.observed_generation == workflow.metadata.generation && status.observed_retry == retry;
-        Self {
-            namespace: workflow.namespace().unwrap_or_default(),
-            name: workflow.name_any(),
-            goal: workflow.spec.goal,
-            has_ended: is_current && status.phase.is_some_and(Phase::is_final),
-            status,
+        // An ended run may go on, once the hub has seen the newest edit or retry.
+        if status.phase.is_none_or(|phase| phase.is_final() && !is_current) {
+            status = WorkflowStatus {
+                phase: Some(Phase::Pending),
+                message: "waiting for the hub".into(),
+                cost: status.cost,
+                started_at: status.started_at,
+                ..WorkflowStatus::default()
+            };
         }
+        let namespace = workflow.namespace().unwrap_or_default();
+        Self { namespace, name: workflow.name_any(), goal: workflow.spec.goal, status }
     }
 
-    /// A run that is about to be retried is pending.
     pub fn phase(&self) -> Phase {
-        self.status.phase.filter(|phase| self.has_ended || !phase.is_final()).unwrap_or_default()
+        self.status.phase.unwrap_or_default()
     }
 
     pub(super) fn outcome(&self) -> anyhow::Result<()> {
@@ -66,11 +67,7 @@ impl Brief {
     }
 
     fn message(&self) -> Option<String> {
-        match &self.status {
-            WorkflowStatus { phase: None, .. } => Some("waiting for the hub".into()),
-            status if status.message.is_empty() || status.phase != Some(self.phase()) => None,
-            status => Some(tame(&status.message)),
-        }
+        Some(tame(&self.status.message)).filter(|message| !message.is_empty())
     }
 
     pub(super) fn line(&self) -> String {
@@ -112,7 +109,7 @@ impl Brief {
             ("Planned:", plan),
             ("Limits:", Some(limits.into_iter().flatten().join(", ")).filter(|text| !text.is_empty())),
             ("Late:", risk.map(|risk| tame(&risk.message))),
-            (if self.has_ended { "Outcome:" } else { "Now:" }, self.message()),
+            (if self.phase().is_final() { "Outcome:" } else { "Now:" }, self.message()),
         ];
         rows.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
     }

@@ -46,7 +46,7 @@ pub async fn watch(hub: &Session, workflow: Workflow, format: Format) -> anyhow:
             writeln!(io::stdout(), "{stamp}{line}")?;
             shown = line;
         }
-        if brief.has_ended {
+        if brief.phase().is_final() {
             break;
         }
         match changes.next().await {
