@@ -134,9 +134,11 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
         Gathered::Lacking(what) => return Ok(Verdict::Refuse("Incomplete", what)),
     };
     let (digest, cloud, policy) = (digest(&workflow.spec), (*fleet.cloud).clone(), hub.policy);
+    let history = hub.histories.of(&namespace);
     let admitted = tokio::task::spawn_blocking(move || {
         let mut run = Run::admit(identity, spec?, cloud, policy)?;
         run.set_digest(digest);
+        run.recall(&history);
         run.problem().check_runnable(&run.record().spec).map(|()| Box::new(run))
     });
     let run = match admitted.await? {

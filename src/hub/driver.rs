@@ -252,6 +252,7 @@ impl<'a> Driver<'a> {
             return;
         }
         _ = self.hub.measurements.send(self.run.measured());
+        self.hub.histories.learn(&self.run);
         self.hub.registry.release_places(&self.run.record().identity.run);
         for (site, name) in self.run.copied_secrets() {
             let (member, tenant) = (self.member(site), self.run.record().identity.namespace.clone());

@@ -7,6 +7,7 @@ mod calls;
 mod driver;
 mod expiry;
 mod fleet;
+mod histories;
 mod intake;
 pub mod kubeconfig;
 mod leader;
@@ -40,6 +41,7 @@ use crate::service::{self, Health, MESSAGE_LIMIT};
 use accounts::Accounts;
 use budgets::Budgets;
 use fleet::Fleet;
+use histories::Histories;
 use leader::Election;
 pub use leader::LEASE;
 use metrics::Metrics;
@@ -68,6 +70,7 @@ struct Hub {
     registry: Registry,
     records: Records,
     accounts: Accounts,
+    histories: Histories,
     budgets: Arc<Budgets>,
     metrics: Arc<Metrics>,
     planners: Planners,
@@ -128,6 +131,7 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         id: records.installation().await?,
         registry: Registry::restore(&records, &budgets, settings.policy).await?,
         accounts: accounts.context("cannot read the costs of deleted Workflows")?,
+        histories: Histories::open(&client, &namespace).await.context("cannot read the histories")?,
         policy: settings.policy,
         fleet: watch::Sender::new(None),
         planners: Planners::new()?,
@@ -146,7 +150,8 @@ async fn lead(client: Client, settings: &Settings, metrics: Arc<Metrics>) -> any
         budgets::follow(hub.clone()),
         queries::follow(hub.clone()),
         stores::follow(hub.clone()),
-        workflows::follow(hub)
+        hub.histories.keep_saving(),
+        workflows::follow(hub.clone())
     )
     .map(drop)
 }

@@ -99,6 +99,7 @@ impl Run {
         self.record.ledger.reprice(&before, &after);
         self.record.cloud = cloud;
         self.learn_sizes(0..self.record.batches.len());
+        self.assume_planned_sizes();
         self.unsaved = true;
         if old != self.problem {
             self.planning.cloud_changed = true;

@@ -81,6 +81,7 @@ impl Run {
         }
         self.record.plan =
             Some(Adopted { plan: Arc::new(plan), from, spent, sizes, peaks, granted: false, ahead: 0.0 });
+        self.assume_planned_sizes();
         self.unsaved = true;
     }
 

@@ -18,6 +18,7 @@ mod estimates;
 mod forecast;
 mod gates;
 mod growth;
+mod history;
 mod ledger;
 mod measured;
 mod outbox;
@@ -39,6 +40,7 @@ pub use chronicle::{Chronicle, Trail};
 pub use claims::{Arbiter, Claim, Grant};
 pub use cloud::Cloud;
 pub use forecast::Forecast;
+pub use history::History;
 pub use purse::{MonthlyBudget, Purse};
 pub use record::{Comparison, Outcome, Record, RecordError, Wishes};
 pub use render::{BatchObject, SecretCopy, SecretOrigin};
@@ -50,6 +52,12 @@ use crate::api::{Orders, WorkflowSpec};
 use crate::model::{Invalid, Problem, SiteId};
 use crate::planner::Options;
 use progress::Progress;
+
+/// A name for a value, which no other value has.
+fn digest(value: &impl serde::Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("only maps with other keys than text have no JSON");
+    blake3::hash(&json).to_hex()[..32].to_owned()
+}
 
 /// How long a run waits for things, in seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -211,6 +219,7 @@ impl Run {
             policy,
         };
         run.learn_sizes(0..run.record.batches.len());
+        run.assume_planned_sizes();
         run.progress = Progress::of(&run);
         Ok(run)
     }

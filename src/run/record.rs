@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::Batch;
 use super::growth::Growth;
 use super::ledger::Ledger;
-use super::{Cloud, Identity, Shortfall};
+use super::{Cloud, History, Identity, Shortfall};
 use crate::api::{Goal, Id, Phase, WorkflowSpec};
 use crate::model::{Cost, DatasetId, Invalid, Plan, Problem, TaskId};
 
@@ -28,6 +28,9 @@ pub struct Record {
     /// The sites and pools are those at admission, so their indices hold. Their prices and limits follow edits.
     pub cloud: Cloud,
     pub wishes: Wishes,
+    /// What earlier runs had measured of its kinds of task, at admission.
+    #[serde(default)]
+    pub(super) history: History,
     /// The last value of [`Wishes::retry`] that was acted on.
     pub(super) retried: String,
     /// How many plans have been adopted.
@@ -127,6 +130,7 @@ impl Record {
             digest: String::new(),
             growth: None,
             cloud,
+            history: History::default(),
             retried: String::new(),
             epoch: 0,
             plan: None,
