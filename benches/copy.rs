@@ -150,7 +150,7 @@ async fn copy(from: &RunRef, to: &RunRef, source: &str) -> Result<()> {
     let (catalogs, transfer) = (tokio::try_join!(open(from), open(to))?, Transfer::new(MEMORY_BUDGET));
     let [origin, receiver] =
         [&catalogs.0, &catalogs.1].map(|catalog| Site { catalog, transfer: &transfer, observer: &Loud });
-    let listed = origin.list_source(BatchId::of("source"), source).await?;
+    let (listed, _) = origin.list_source(BatchId::of("source"), source).await?;
     origin.catalog.arrive(0, listed.clone(), 0).await?;
     let offering = origin.prepare_offer(BatchId::of("offer"), 0, listed).await?;
     let offer =

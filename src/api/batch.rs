@@ -150,6 +150,9 @@ pub struct Report {
     /// For an offer: where the receiving site finds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offer: Option<Offer>,
+    /// For a binding with `imageCheck`: the digests of its pods' image. An empty one stands for a pod that never told.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: std::collections::BTreeSet<String>,
     /// For a probe: the agent's version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<String>,
@@ -170,6 +173,9 @@ pub struct Done {
     /// The items of each of the task's `lists`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lists: Vec<Vec<String>>,
+    /// For a source: changes whenever any of its objects does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

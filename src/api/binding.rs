@@ -108,6 +108,16 @@ pub struct Lanes {
     /// Each attempt gets a fresh container. Tasks with no command always have this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub isolate: bool,
+    /// Whether the hub wants the digest of `image`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_check: Option<ImageCheck>,
+}
+
+/// `Report`: tell the digest that the pods run. `LookUp`: run no task, and tell the digest that the tag names now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ImageCheck {
+    Report,
+    LookUp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

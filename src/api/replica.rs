@@ -34,6 +34,9 @@ pub struct DatasetReplicaSpec {
     /// The DataCenter at the other end of an offer or a copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer: Option<String>,
+    /// For a loan: the earlier run that keeps the datasets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lender: Option<String>,
     /// In planned order.
     #[schemars(length(max = super::BATCH_LIMIT))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,6 +51,7 @@ pub struct DatasetReplicaSpec {
 /// `Result`: check that each `url` is free before the first report, and write the dataset there as plain
 /// objects once it is at this site. `Probe`: belongs to no run; try the store and report, as a heartbeat.
 /// A probe with items instead tries once to read each `url`, and with `overwrite` to write below it.
+/// `Loan`: take each dataset from an earlier run at this site, in place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     #[default]
@@ -55,6 +59,7 @@ pub enum Role {
     Offer,
     Copy,
     Result,
+    Loan,
     Probe,
 }
 
@@ -71,4 +76,7 @@ pub struct ReplicaItem {
     /// For a result: replace what is there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overwrite: bool,
+    /// For a loan: the dataset's id in the lender's run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lent_as: Option<Id>,
 }

@@ -60,6 +60,10 @@ pub struct WorkflowSpec {
     /// Delete the Workflow this long after it has ended, however it ended. Its results stay.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl_after_finished: Option<Duration>,
+    /// Reuse the outputs of tasks that ran in this namespace within this time, and keep this run's for as long after
+    /// it has ended, even if the Workflow is deleted. It may be changed later: `0s` frees all that the run keeps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_for: Option<Duration>,
     /// Values by name: `{{name}}` in tasks and datasets, and `$name` in scripts. `--parameter` sets them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: BTreeMap<String, String>,
@@ -163,6 +167,9 @@ pub struct Dataset {
     /// The dataset never leaves its source's DataCenter, or for a result its destination's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,
+    /// For a source: keep its copies in other DataCenters this long after the run, for later Workflows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep_for: Option<Duration>,
     /// Where the dataset may be. An output inherits that of its task's inputs, unless it states its own;
     /// `{}` releases it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -247,6 +254,9 @@ pub struct Task {
     /// The same inputs always give the same bytes, so the task may run in two DataCenters.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deterministic: Option<bool>,
+    /// `false` runs the task, and all that depends on it, every time, in spite of `spec.cacheFor`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<bool>,
     /// The container image. A task needs one to run, but not to be planned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

@@ -84,6 +84,9 @@ pub struct TaskCounts {
     pub running: u32,
     /// Tasks whose outputs are committed.
     pub succeeded: u32,
+    /// Those of the succeeded tasks that did not run, because an earlier run's outputs were reused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reused: u32,
     /// Tasks that failed and have no retries left.
     pub failed: u32,
     /// Tasks that will not run, because one that they depend on failed.

@@ -44,8 +44,8 @@ fn run_id(workflow: &Workflow) -> String {
 
 /// Differs after any edit that a run cannot follow.
 pub fn digest(spec: &WorkflowSpec) -> String {
-    let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, .. } = WorkflowSpec::default();
-    let fixed = WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, ..spec.clone() };
+    let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, .. } = WorkflowSpec::default();
+    let fixed = WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, ..spec.clone() };
     blake3::hash(&serde_json::to_vec(&fixed).unwrap_or_default()).to_string()
 }
 
@@ -141,7 +141,7 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
         run.recall(&history);
         run.problem().check_runnable(&run.record().spec).map(|()| Box::new(run))
     });
-    let run = match admitted.await? {
+    let mut run = match admitted.await? {
         Ok(run) => run,
         Err(invalid) if invalid.field.ends_with("dataCenter") && arrived.elapsed() < SAME_APPLY => {
             return Ok(Verdict::Wait(invalid.to_string(), Some(arrived + SAME_APPLY)));
@@ -157,9 +157,12 @@ async fn judge(hub: &Hub, workflow: &Workflow, fleet: &Fleet, arrived: Instant) 
             Ok(Verdict::Wait(format!("{missing:#}"), Some(Instant::now() + SECRET_RECHECK)))
         }
         Err(missing) => Ok(Verdict::Refuse("MissingSecret", format!("{missing:#}"))),
-        Ok(()) => Ok(match hub.registry.reserve(&run) {
-            Ok(()) => Verdict::Admit(run),
-            Err(clash) => Verdict::Refuse("DestinationTaken", clash),
-        }),
+        Ok(versions) => {
+            run.share(versions);
+            Ok(match hub.registry.reserve(&run) {
+                Ok(()) => Verdict::Admit(run),
+                Err(clash) => Verdict::Refuse("DestinationTaken", clash),
+            })
+        }
     }
 }

@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Hub;
 use super::fleet::{Fleet, Health};
 use super::member::Member;
 use super::metrics::{Metric, Standing};
@@ -18,8 +17,9 @@ use super::statement::Statement;
 use super::status::{Reporter, is_cancelled, retry_token};
 use super::workflows::Subject;
 use super::writes::{Change, Trouble, Write, Writes};
+use super::{Hub, lifecycle};
 use crate::model::SiteId;
-use crate::run::{Action, Answer, Cloud, Event, Outage, Run, Wishes};
+use crate::run::{Action, Answer, Cloud, Event, Outage, Run, Usage, Wishes};
 use crate::service::now_ms;
 
 /// Progress can be read back from the members, so it is saved only this often, or less for a large record.
@@ -58,6 +58,8 @@ pub struct Driver<'a> {
     has_ended: bool,
     /// How many lists were open when its destinations were last reserved.
     open_lists: usize,
+    /// The Workflow has been let go, and the run stays for the data that it keeps.
+    outlives: bool,
 }
 
 impl<'a> Driver<'a> {
@@ -79,12 +81,14 @@ impl<'a> Driver<'a> {
             missing: HashMap::new(),
             generation: None,
             saved: None,
+            outlives: false,
             next_save: Instant::now() + SAVE_EVERY,
         }
     }
 
     pub async fn drive(mut self, subject: &mut watch::Receiver<Subject>) -> anyhow::Result<Exit> {
         let (bell, mut fleets) = (self.hub.registry.enter(&self.run), self.hub.fleet.subscribe());
+        self.visit_shelves();
         loop {
             self.fleet = fleets.wait_for(Option::is_some).await?.clone();
             let seen = subject.borrow_and_update().clone();
@@ -103,7 +107,9 @@ impl<'a> Driver<'a> {
                 Some(object) => self.reporter.show(object.meta(), &self.run).await,
                 None => None,
             };
-            if (self.run.is_over() && unshown.is_none()) || (leaving && is_final) {
+            if leaving && is_final && self.run.is_keeping() {
+                self.outlive(&seen).await?;
+            } else if (self.run.is_over() && unshown.is_none()) || (leaving && is_final) {
                 self.hub.registry.leave(&self.run.record().identity.run);
                 return Ok(if leaving { Exit::Deleted } else { Exit::Over });
             }
@@ -131,6 +137,28 @@ impl<'a> Driver<'a> {
                 Some(trouble) = self.writes.trouble() => self.take_trouble(trouble),
             }
         }
+    }
+
+    async fn outlive(&mut self, seen: &Subject) -> anyhow::Result<()> {
+        if !std::mem::replace(&mut self.outlives, true) {
+            self.show_standing(&self.run.usage());
+            if let Some(object) = seen {
+                lifecycle::set_finalizer(self.hub, object.meta(), false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn show_standing(&self, usage: &Usage) {
+        match self.outlives {
+            true => self.hub.metrics.show_deleted(Standing::of(&self.run, usage)),
+            false => self.hub.metrics.show(Standing::of(&self.run, usage)),
+        }
+    }
+
+    fn visit_shelves(&mut self) {
+        let (now, hub) = (self.now(), self.hub);
+        self.compute(|run| hub.registry.visit_shelves(run, now));
     }
 
     /// Seconds since admission.
@@ -223,9 +251,10 @@ impl<'a> Driver<'a> {
     async fn step(&mut self) -> anyhow::Result<Duration> {
         let (began, now, hub) = (Instant::now(), self.now(), self.hub);
         let actions = self.compute(|run| run.step(now, |run| hub.arbitrate(run)));
+        self.visit_shelves();
         let usage = self.run.usage();
         self.statement.follow(&self.run, &usage, now_ms());
-        hub.metrics.show(Standing::of(&self.run, &usage));
+        self.show_standing(&usage);
         let rest = began.elapsed() * STEP_REST;
         self.follow_places();
         if actions.iter().any(|action| matches!(action, Action::Save)) {

@@ -106,12 +106,20 @@ impl Metrics {
         lock(&self.workflows).insert((namespace.clone(), name.clone()), Arc::new(standing));
     }
 
+    /// For a run whose Workflow is gone. It only adds to the DataCenters' gauges, and leaves its name to another.
+    pub fn show_deleted(&self, mut standing: Standing) {
+        self.hide(&standing.identity);
+        (standing.is_deleted, standing.identity.name) = (true, standing.identity.run.clone());
+        self.show(standing);
+    }
+
     /// Drops the gauges of a run that is deleted.
     pub fn hide(&self, identity: &Identity) {
-        let (mut workflows, key) =
-            (lock(&self.workflows), (identity.namespace.clone(), identity.name.clone()));
-        if workflows.get(&key).is_some_and(|shown| shown.identity.run == identity.run) {
-            workflows.remove(&key);
+        let mut workflows = lock(&self.workflows);
+        for key in [&identity.name, &identity.run].map(|name| (identity.namespace.clone(), name.clone())) {
+            if workflows.get(&key).is_some_and(|shown| shown.identity.run == identity.run) {
+                workflows.remove(&key);
+            }
         }
     }
 

@@ -93,6 +93,10 @@ async fn relay_log(hub: &Hub, namespace: &str, query: &QuerySpec, sink: &Sink) -
             let names = || run.problem().tasks.iter().map(|task| task.name.as_str());
             let task =
                 names().position(|other| other == name).with_context(|| unknown("task", &name, names()))?;
+            ensure!(
+                !run.is_reused(task),
+                "the task did not run, as the outputs of an earlier run were reused"
+            );
             let trail = run.trail(task).map(|trail| (run.problem().sites[trail.site].name.clone(), trail));
             anyhow::Ok((trail, run.record().outcome.is_some()))
         });

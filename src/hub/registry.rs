@@ -1,4 +1,4 @@
-//! What live runs must know of each other: who holds which instances, storage and destinations.
+//! What live runs must know of each other: who holds which instances, storage and destinations, and who keeps what.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -10,12 +10,14 @@ use super::admission::uid_of;
 use super::budgets::Budgets;
 use super::records::Records;
 use crate::model::location;
-use crate::run::{Arbiter, Grant, Policy, Run};
+use crate::run::{Arbiter, Grant, Policy, Run, Shelves};
+use crate::service::now_ms;
 
 pub struct Registry(Mutex<Inner>);
 
 struct Inner {
     arbiter: Arbiter,
+    shelves: Shelves,
     /// By run id.
     runs: HashMap<String, Entry>,
 }
@@ -56,19 +58,21 @@ fn entry(run: &Run) -> Entry {
 impl Registry {
     /// Enters every run that was under way, before any new one can take what it holds.
     pub async fn restore(records: &Records, budgets: &Budgets, policy: Policy) -> anyhow::Result<Self> {
-        let (mut claims, mut runs) = (Vec::new(), HashMap::new());
+        let (mut claims, mut runs, mut shelves) = (Vec::new(), HashMap::new(), Shelves::default());
         for uid in records.uids().into_iter().filter(|uid| records.statement(uid).is_some_and(|it| !it.over))
         {
             // A record that cannot be read is reported on its Workflow.
-            if let Some(run) =
+            if let Some(mut run) =
                 records.load(&uid).await?.and_then(|record| Run::resume(record.ok()?, policy).ok())
             {
+                let now = run.record().identity.seconds_at(now_ms());
+                shelves.restore(&mut run, now);
                 budgets.restore(&run);
                 claims.push((run.record().identity.run.clone(), run.claim()));
                 runs.insert(run.record().identity.run.clone(), entry(&run));
             }
         }
-        Ok(Self(Mutex::new(Inner { arbiter: Arbiter::restore(claims), runs })))
+        Ok(Self(Mutex::new(Inner { arbiter: Arbiter::restore(claims), shelves, runs })))
     }
 
     /// Enters a run that has a record, and returns the bell that rings when it should take a step.
@@ -114,10 +118,17 @@ impl Registry {
         inner.arbiter.grant(id)
     }
 
+    /// See [`Shelves::visit`].
+    pub fn visit_shelves(&self, run: &mut Run, now: f64) {
+        let mut inner = super::lock(&self.0);
+        let lenders = inner.shelves.visit(run, now);
+        inner.ring(&lenders);
+    }
+
     pub fn leave(&self, run: &str) {
         let mut inner = super::lock(&self.0);
         inner.runs.remove(run);
-        let changed = inner.arbiter.leave(run);
+        let changed = [inner.arbiter.leave(run), inner.shelves.leave(run)].concat();
         inner.ring(&changed);
     }
 

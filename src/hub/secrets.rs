@@ -31,49 +31,58 @@ pub fn permit(namespace: &str, hub_namespace: &str, spec: &WorkflowSpec) -> Resu
     }
 }
 
-/// Checks that all that a Workflow names exists.
-pub async fn check(client: &Client, namespace: &str, spec: &WorkflowSpec) -> anyhow::Result<()> {
-    let mut checked = BTreeSet::new();
+/// Checks that all that a Workflow names exists, and gives the version of each.
+pub async fn check(
+    client: &Client,
+    namespace: &str,
+    spec: &WorkflowSpec,
+) -> anyhow::Result<Vec<(SecretOrigin, String)>> {
+    let (mut checked, mut versions) = (BTreeSet::new(), Vec::new());
     for task in &spec.tasks {
         for origin in
             SecretOrigin::of(task).filter(|origin| checked.insert(origin.clone())).collect::<Vec<_>>()
         {
-            let copy = SecretCopy { name: String::new(), origin };
-            read(client, namespace, &copy).await.with_context(|| format!("task {:?}", task.name))?;
+            let found =
+                fetch(client, namespace, &origin).await.with_context(|| format!("task {:?}", task.name))?;
+            let ObjectMeta { uid, resource_version, .. } = found.metadata;
+            versions.push((origin, uid.into_iter().chain(resource_version).collect()));
         }
     }
-    Ok(())
+    Ok(versions)
 }
 
 pub async fn read(client: &Client, namespace: &str, copy: &SecretCopy) -> anyhow::Result<Secret> {
+    let metadata = ObjectMeta { name: Some(copy.name.clone()), ..ObjectMeta::default() };
+    Ok(Secret { metadata, immutable: Some(true), ..fetch(client, namespace, &copy.origin).await? })
+}
+
+/// Just the data that is named, with the metadata of the object that holds it.
+async fn fetch(client: &Client, namespace: &str, origin: &SecretOrigin) -> anyhow::Result<Secret> {
     let missing = |what: String| anyhow::Error::new(Missing(format!("{what} in namespace {namespace}")));
     let secret = async |name: &str| {
         let found =
             unless(NOT_FOUND, timely(Api::<Secret>::namespaced(client.clone(), namespace).get(name)).await)?;
         found.ok_or_else(|| missing(format!("there is no Secret {name:?}")))
     };
-    let only = |kind: &str, KeyRef { name, key }: &KeyRef, value: Option<ByteString>| {
+    let only = |kind: &str, KeyRef { name, key }: &KeyRef, metadata, value: Option<ByteString>| {
         let value = value.ok_or_else(|| missing(format!("there is no key {key:?} in {kind} {name:?}")))?;
-        anyhow::Ok((None, Some([(key.clone(), value)].into())))
+        Ok(Secret { metadata, data: Some([(key.clone(), value)].into()), ..Secret::default() })
     };
-    let (type_, data) = match &copy.origin {
+    match origin {
         SecretOrigin::SecretKey(key) => {
-            only("Secret", key, secret(&key.name).await?.data.and_then(|mut data| data.remove(&key.key)))?
+            let found = secret(&key.name).await?;
+            only("Secret", key, found.metadata, found.data.and_then(|mut data| data.remove(&key.key)))
         }
         SecretOrigin::ConfigMapKey(key) => {
             let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
             let found = unless(NOT_FOUND, timely(api.get(&key.name)).await)?;
             let found = found.ok_or_else(|| missing(format!("there is no ConfigMap {:?}", key.name)))?;
             let text = found.data.and_then(|mut data| data.remove(&key.key));
-            only("ConfigMap", key, text.map(|text| ByteString(text.into_bytes())))?
+            only("ConfigMap", key, found.metadata, text.map(|text| ByteString(text.into_bytes())))
         }
         SecretOrigin::PullSecret(name) => match secret(name).await? {
-            Secret { type_: Some(kind), data, .. } if PULL_TYPES.contains(&kind.as_str()) => {
-                (Some(kind), data)
-            }
-            _ => return Err(missing(format!("Secret {name:?} is not of type {}", PULL_TYPES[0]))),
+            found if found.type_.as_deref().is_some_and(|kind| PULL_TYPES.contains(&kind)) => Ok(found),
+            _ => Err(missing(format!("Secret {name:?} is not of type {}", PULL_TYPES[0]))),
         },
-    };
-    let metadata = ObjectMeta { name: Some(copy.name.clone()), ..ObjectMeta::default() };
-    Ok(Secret { metadata, type_, data, immutable: Some(true), ..Secret::default() })
+    }
 }

@@ -158,6 +158,9 @@ impl Graph {
                         format!("a source is never written, but task {task:?} writes it"),
                     );
                 }
+                (Some(entry), _) if entry.keep_for.is_some() && entry.source.is_none() => {
+                    return invalid("keepFor", "only a source has it; spec.cacheFor keeps outputs".into());
+                }
                 (Some(entry), None) if entry.destination.is_some() => {
                     return invalid("destination", "no task writes this dataset".into());
                 }

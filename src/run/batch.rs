@@ -54,6 +54,13 @@ pub(super) enum Work {
         from: SiteId,
     },
     Result,
+    /// Datasets that an earlier run keeps at the site. `ids` are that run's, in the order of the items.
+    Loan {
+        lender: String,
+        ids: Vec<Id>,
+    },
+    /// Finds out what a tag names. Its one item is an output of a task that has the tag.
+    Image(Placement),
 }
 
 /// An instance: a pool, and one of its `maxInstances` places. Leases that follow each other share a place, so
@@ -173,7 +180,20 @@ impl Batch {
     }
 
     pub fn kind(&self) -> BatchKind {
-        if self.placement().is_some() { BatchKind::Tasks } else { BatchKind::Datasets }
+        if self.pods().is_some() { BatchKind::Tasks } else { BatchKind::Datasets }
+    }
+
+    /// Whether the run pays for storing what the batch has. A source is the user's, and a loan the lender's.
+    pub fn owns_its_data(&self) -> bool {
+        !matches!(self.work, Work::Source | Work::Loan { .. })
+    }
+
+    /// Where its pods go, whether or not they run tasks.
+    pub fn pods(&self) -> Option<&Placement> {
+        match &self.work {
+            Work::Tasks(placement) | Work::Image(placement) => Some(placement),
+            _ => None,
+        }
     }
 
     pub fn placement(&self) -> Option<&Placement> {

@@ -37,6 +37,8 @@ pub struct Claim {
     epoch: u32,
     turn: (Reverse<i32>, i64),
     demands: BTreeMap<Resource, Demand>,
+    /// The run has ended, and gives up its data when another needs the room.
+    yields: bool,
 }
 
 /// What a run may use.
@@ -50,8 +52,10 @@ pub struct Grant {
     pub(super) waiting_for: Option<String>,
     /// Whether another run waits for something that this one holds.
     pub(super) contended: bool,
+    /// The stores that it uses and that are overfull, or in which a run waits for room.
+    crowded: BTreeSet<Resource>,
     amounts: BTreeMap<Resource, u64>,
-    /// What other runs hold.
+    /// What other runs hold, and would not give up.
     taken: BTreeMap<Resource, u64>,
 }
 
@@ -61,6 +65,8 @@ pub struct Arbiter {
     /// What each waiting run needs is kept from later ones.
     awaited: BTreeSet<Resource>,
     used: BTreeMap<Resource, u64>,
+    /// The bytes among those that ended runs hold.
+    yielded: BTreeMap<Resource, u64>,
 }
 
 #[derive(Default)]
@@ -69,6 +75,7 @@ struct Entry {
     amounts: BTreeMap<Resource, u64>,
     lacking: Option<Resource>,
     contended: bool,
+    crowded: BTreeSet<Resource>,
 }
 
 impl Entry {
@@ -115,8 +122,10 @@ impl Arbiter {
 
     pub fn grant(&self, run: &str) -> Grant {
         let Some(entry) = self.runs.get(run) else { return Grant::default() };
-        let others =
-            self.used.iter().map(|(resource, used)| (resource.clone(), used - entry.amount(resource)));
+        let others = self.used.iter().map(|(resource, used)| {
+            let yielded = self.yielded.get(resource).filter(|_| !entry.claim.yields).unwrap_or(&0);
+            (resource.clone(), used - entry.amount(resource) - yielded)
+        });
         Grant {
             shortfall: None,
             epoch: entry.claim.epoch,
@@ -126,13 +135,14 @@ impl Arbiter {
                 .as_ref()
                 .map(|resource| Shortage(resource, entry.claim.demands[resource]).to_string()),
             contended: entry.contended,
+            crowded: entry.crowded.clone(),
             amounts: entry.amounts.clone(),
             taken: others.collect(),
         }
     }
 
     fn share(&mut self) -> Vec<String> {
-        let Self { runs, awaited, used } = self;
+        let Self { runs, awaited, used, yielded } = self;
         awaited.clear();
         used.values_mut().for_each(|total| *total = 0);
         for (resource, amount) in runs.values().flat_map(|entry| &entry.amounts) {
@@ -180,7 +190,18 @@ impl Arbiter {
             }
         }
         let short: BTreeSet<_> = queue.iter().filter_map(|(_, entry)| entry.lacking.clone()).collect();
+        yielded.clear();
         for (run, entry) in &mut queue {
+            let stores = entry.claim.demands.iter().filter(|(it, _)| matches!(it, Resource::Bytes { .. }));
+            for (store, _) in stores.clone().filter(|_| entry.claim.yields) {
+                *yielded.entry(store.clone()).or_default() += entry.amount(store);
+            }
+            let crowded =
+                stores.filter(|(store, demand)| short.contains(store) || used[*store] > demand.limit);
+            let crowded: BTreeSet<_> = crowded.map(|(store, _)| store.clone()).collect();
+            if std::mem::replace(&mut entry.crowded, crowded) != entry.crowded {
+                changed.insert(*run);
+            }
             let contended =
                 entry.amounts.iter().any(|(resource, &amount)| amount > 0 && short.contains(resource));
             if std::mem::replace(&mut entry.contended, contended) != contended {
@@ -255,6 +276,7 @@ impl Run {
             epoch: record.epoch,
             turn: (Reverse(record.wishes.priority), record.identity.admitted_at),
             demands,
+            yields: record.outcome.is_some(),
         }
     }
 
@@ -273,6 +295,12 @@ impl Run {
 
     fn store(&self, site: SiteId) -> Resource {
         Resource::Bytes { site: self.problem.sites[site].name.clone() }
+    }
+
+    /// Whether a store has no room for data that is only kept for later.
+    pub(super) fn is_crowded(&self, site: SiteId) -> bool {
+        self.problem.sites[site].capacity.is_some()
+            && (self.room.is_short || self.grant.crowded.contains(&self.store(site)))
     }
 
     pub(super) fn granted_bytes(&self, site: SiteId) -> u64 {
@@ -300,7 +328,7 @@ mod tests {
     fn claim(priority: i32, admitted_at: i64, instances: &[u64]) -> Claim {
         let demand = |(index, &least)| (pool(index), Demand { held: 0, least, most: least, limit: LIMIT });
         let demands = instances.iter().enumerate().filter(|(_, count)| **count > 0).map(demand);
-        Claim { epoch: 1, turn: (Reverse(priority), admitted_at), demands: demands.collect() }
+        Claim { epoch: 1, turn: (Reverse(priority), admitted_at), demands: demands.collect(), yields: false }
     }
 
     fn served(arbiter: &Arbiter) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::batch::{Life, State, Urgency, Work};
+use super::batch::{Batch, Life, State, Urgency, Work};
 use super::progress::{Progress, TaskState};
 use super::record::index_of;
 use super::{Outcome, Record, Run, Wishes};
@@ -133,9 +133,11 @@ impl Run {
             || self.progress.awaited(&self.problem).next().is_some();
         let failed = self.progress.count(TaskState::Failed);
         if failed == 0 && !work_left {
-            let message = match tasks.len() {
-                1 => "its task succeeded".into(),
-                count => format!("all {count} tasks succeeded"),
+            let message = match (tasks.len(), self.reused().count()) {
+                (1, 0) => "its task succeeded".into(),
+                (1, _) => "its task succeeded in an earlier run".into(),
+                (count, 0) => format!("all {count} tasks succeeded"),
+                (count, reused) => format!("all {count} tasks succeeded, {reused} of them in earlier runs"),
             };
             self.end(Phase::Succeeded, "Succeeded", message);
         } else if self.record.wishes.cancel {
@@ -150,7 +152,9 @@ impl Run {
 
     /// A source that is missing or has changed, or a destination that is taken.
     fn dataset_fault(&self) -> Option<(FailureReason, String)> {
-        let batches = self.record.batches.iter().filter(|batch| batch.placement().is_none());
+        // What cannot be borrowed is made again.
+        let is_vital = |batch: &&Batch| batch.pods().is_none() && !matches!(batch.work, Work::Loan { .. });
+        let batches = self.record.batches.iter().filter(is_vital);
         let (batch, failed) = (batches
             .flat_map(|batch| batch.report.failed.iter().map(move |failed| (batch, failed))))
         .find(|(batch, failed)| !batch.orders.revoked.contains(&failed.id))?;
@@ -196,7 +200,9 @@ impl Run {
 
     pub(super) fn hold_all(&mut self) {
         let batches = self.record.batches.iter_mut();
-        for batch in batches.filter(|batch| !matches!(batch.work, Work::Source | Work::Offer)) {
+        for batch in
+            batches.filter(|batch| matches!(batch.work, Work::Tasks(_) | Work::Copy { .. } | Work::Result))
+        {
             for position in 0..batch.items.len() {
                 if batch.items[position].is_open() {
                     batch.hold(position, true);

@@ -96,7 +96,7 @@ impl Run {
                 let at = index_of(done.id);
                 let datasets = match batch.work {
                     Work::Tasks(_) if self.problem.tasks.len() > at => self.problem.tasks[at].outputs.clone(),
-                    Work::Source if self.problem.datasets.len() > at => vec![at],
+                    Work::Source | Work::Loan { .. } if self.problem.datasets.len() > at => vec![at],
                     _ => break,
                 };
                 for (dataset, &bytes) in datasets.into_iter().zip(&done.sizes) {

@@ -17,7 +17,7 @@ use crate::model::{DatasetId, SiteId};
 /// What a run has done about a full store.
 #[derive(Default)]
 pub(super) struct Room {
-    /// It keeps no more data for a retry.
+    /// It keeps no more data for a retry or for later runs.
     pub is_short: bool,
     let_in: Option<ItemRef>,
 }
@@ -60,7 +60,7 @@ impl Run {
             self.record.batches.iter().filter(|batch| batch.site == site && batch.life == Life::Exists)
         {
             let done = batch.items.iter().filter(|item| item.state == State::Done);
-            let kept = |id: &Id| !batch.link.freed.contains(id);
+            let kept = |id: &Id| !batch.link.freed.contains(id) && !self.has_lent(site, *id);
             match batch.work {
                 Work::Tasks(_) => stored.extend(
                     done.flat_map(|item| {
@@ -68,8 +68,10 @@ impl Run {
                     })
                     .filter(kept),
                 ),
-                Work::Copy { .. } | Work::Result => stored.extend(done.map(|item| item.id).filter(kept)),
-                Work::Source | Work::Offer => {}
+                Work::Copy { .. } | Work::Result | Work::Loan { .. } => {
+                    stored.extend(done.map(|item| item.id).filter(kept))
+                }
+                Work::Source | Work::Offer | Work::Image(_) => {}
             }
         }
         self.bytes_of(stored.into_iter().map(index_of))

@@ -95,10 +95,28 @@ impl Run {
     fn news_of(&self, index: usize) -> Option<(Id, Vec<String>)> {
         let list = self.record.lists().nth(index)?;
         let id = Some(self.record.task_id(list.writer)).filter(|&id| list.given_by != Some(id))?;
-        let place = self.record.lists().take(index).filter(|other| other.writer == list.writer).count();
         let bindings = self.record.batches.iter().filter(|batch| batch.placement().is_some());
         let done = bindings.flat_map(|batch| &batch.report.done).find(|done| done.id == id)?;
-        Some((id, done.lists.get(place).cloned().unwrap_or_default()))
+        Some((id, self.items_of(index, list.writer, &done.lists)))
+    }
+
+    /// A list's items, among those of all lists that its writer has filled.
+    fn items_of(&self, index: usize, writer: TaskId, filled: &[Vec<String>]) -> Vec<String> {
+        let place = self.record.lists().take(index).filter(|other| other.writer == writer).count();
+        filled.get(place).cloned().unwrap_or_default()
+    }
+
+    /// Fills one open list whose writer an earlier run has `filled` for, and says whether there was any.
+    pub(super) fn recall_list<'a>(&mut self, filled: impl Fn(TaskId) -> Option<&'a Vec<Vec<String>>>) -> bool {
+        let mut open = self.record.lists().enumerate().filter(|(_, list)| list.given_by.is_none());
+        let recalled = open.find_map(|(index, it)| Some((index, self.items_of(index, it.writer, filled(it.writer)?))));
+        drop(open);
+        let Some((index, items)) = recalled else { return false };
+        // No task has this id, so if the writer runs after all, its items are compared with these.
+        if let Err(invalid) = self.take_items(index, Id::MAX, items) {
+            self.end(Phase::Failed, "Invalid", invalid.to_string());
+        }
+        true
     }
 
     pub(super) fn take_items(&mut self, index: usize, id: Id, items: Vec<String>) -> Result<(), Invalid> {

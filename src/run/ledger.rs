@@ -83,7 +83,7 @@ impl Run {
 
     fn prices(&self, leases: impl Fn(&Tenancy, &Pool) -> Vec<f64>) -> Vec<Cost> {
         let mut costs = vec![Cost::default(); self.problem.sites.len()];
-        for batch in &self.record.batches {
+        for batch in self.record.batches.iter().filter(|batch| batch.owns_its_data()) {
             let usage = &batch.report.usage;
             costs[batch.site].storage += self.problem.storage_price(batch.site, usage.byte_seconds);
             if let Work::Copy { from } = batch.work {
@@ -102,8 +102,9 @@ impl Run {
         let mut spans = BTreeMap::<(Slot, &str), Vec<(i64, i64)>>::new();
         let mut open = rustc_hash::FxHashSet::default();
         for batch in &self.record.batches {
-            let Some(placement) = batch.placement() else { continue };
-            if batch.may_have_pods() {
+            let Some(placement) = batch.pods() else { continue };
+            // The first plan may go on with the instance on which an image was looked up.
+            if batch.may_have_pods() || !(self.record.has_started() || self.record.outcome.is_some()) {
                 open.insert(placement.slot);
             }
             for span in &batch.report.usage.spans {

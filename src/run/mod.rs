@@ -27,6 +27,7 @@ mod purse;
 mod record;
 mod render;
 mod replan;
+mod reuse;
 pub mod sim;
 mod steer;
 mod summary;
@@ -45,6 +46,7 @@ pub use purse::{MonthlyBudget, Purse};
 pub use record::{Comparison, Outcome, Record, RecordError, Wishes};
 pub use render::{BatchObject, SecretCopy, SecretOrigin};
 pub use replan::{Answer, Request};
+pub use reuse::Shelves;
 pub use summary::Summary;
 pub use usage::{SiteUsage, Usage};
 
@@ -141,6 +143,7 @@ pub struct Run {
     ban: Option<cloud::Ban>,
     grant: Grant,
     room: gates::Room,
+    kept: reuse::Kept,
     forecast: Option<Forecast>,
     /// Seconds since admission, at the last event or step.
     now: f64,
@@ -209,6 +212,7 @@ impl Run {
             ban: None,
             grant: Grant::default(),
             room: gates::Room::default(),
+            kept: reuse::Kept::default(),
             forecast: None,
             now: 0.0,
             wake: f64::INFINITY,

@@ -105,6 +105,7 @@ impl Progress {
             delivered: vec![None; problem.datasets.len()],
             ..Self::default()
         };
+        run.reused().for_each(|task| progress.tasks[task] = TaskState::Succeeded);
         for (index, batch) in run.record.batches.iter().enumerate() {
             progress.take_stock(run, index, batch);
         }
@@ -153,7 +154,9 @@ impl Progress {
                         self.note_holding(index, batch, output_id(item.id, output), current);
                     }
                 }
-                Work::Copy { .. } if done => self.note_holding(index, batch, item.id, current),
+                Work::Copy { .. } | Work::Loan { .. } if done => {
+                    self.note_holding(index, batch, item.id, current)
+                }
                 Work::Source if done && batch.life == Life::Exists => {
                     self.present.insert(item.index(), batch.site);
                 }
@@ -211,7 +214,7 @@ impl Progress {
             for (position, item) in batch.open() {
                 let (here, at) = ((index, position), item.index());
                 match batch.work {
-                    Work::Source | Work::Offer => {}
+                    Work::Source | Work::Offer | Work::Loan { .. } | Work::Image(_) => {}
                     _ if !run.is_current(batch, item) => self.unwanted.push(here),
                     Work::Tasks(_) if self.tasks[at] == TaskState::Skipped => self.unwanted.push(here),
                     Work::Tasks(_) if self.tasks[at] == TaskState::Succeeded => {
@@ -289,7 +292,7 @@ impl Run {
             Work::Tasks(_) => (batch.site, &self.problem.tasks[at].inputs[..], None),
             Work::Copy { from } => (from, &[][..], Some(at)),
             Work::Result | Work::Offer => (batch.site, &[][..], Some(at)),
-            Work::Source => (batch.site, &[][..], None),
+            Work::Source | Work::Loan { .. } | Work::Image(_) => (batch.site, &[][..], None),
         };
         (site, inputs.iter().copied().chain(itself))
     }

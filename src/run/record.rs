@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::batch::Batch;
 use super::growth::Growth;
 use super::ledger::Ledger;
+use super::reuse::Reuse;
 use super::{Cloud, History, Identity, Shortfall};
-use crate::api::{Goal, Id, Phase, WorkflowSpec};
+use crate::api::{Duration, Goal, Id, Phase, WorkflowSpec};
 use crate::model::{Cost, DatasetId, Invalid, Plan, Problem, TaskId};
 
 /// The first byte of a stored record. The rest is JSON, compressed with zstd.
@@ -31,6 +32,8 @@ pub struct Record {
     /// What earlier runs had measured of its kinds of task, at admission.
     #[serde(default)]
     pub(super) history: History,
+    #[serde(default)]
+    pub(super) reuse: Reuse,
     /// The last value of [`Wishes::retry`] that was acted on.
     pub(super) retried: String,
     /// How many plans have been adopted.
@@ -65,6 +68,7 @@ pub struct Wishes {
     pub priority: i32,
     pub fail_fast: bool,
     pub suspend: bool,
+    pub cache_for: Option<Duration>,
     pub cancel: bool,
     /// Each new value asks for one retry of a run that failed or was cancelled.
     pub retry: String,
@@ -72,8 +76,8 @@ pub struct Wishes {
 
 impl From<&WorkflowSpec> for Wishes {
     fn from(spec: &WorkflowSpec) -> Self {
-        let WorkflowSpec { goal, priority, fail_fast, suspend, .. } = *spec;
-        Self { goal, priority, fail_fast, suspend, ..Self::default() }
+        let WorkflowSpec { goal, priority, fail_fast, suspend, cache_for, .. } = *spec;
+        Self { goal, priority, fail_fast, suspend, cache_for, ..Self::default() }
     }
 }
 
@@ -131,6 +135,7 @@ impl Record {
             growth: None,
             cloud,
             history: History::default(),
+            reuse: Reuse::default(),
             retried: String::new(),
             epoch: 0,
             plan: None,

@@ -9,9 +9,9 @@ use super::Run;
 use super::batch::{Batch, Item, Placement, Work};
 use super::progress::{Home, TaskState};
 use crate::api::{
-    self, BoundInstance, BoundTask, DatasetReplica, DatasetReplicaSpec, Duration, EnvSource, EnvVar, KeyRef,
-    Lanes, LocalRef, Mount, Quantity, ReplicaItem, ResourceAmounts, Resources, Role, RunRef, TaskBinding,
-    TaskBindingSpec, labels,
+    self, BoundInstance, BoundTask, DatasetReplica, DatasetReplicaSpec, Duration, EnvSource, EnvVar,
+    ImageCheck, KeyRef, Lanes, LocalRef, Mount, Quantity, ReplicaItem, ResourceAmounts, Resources, Role,
+    RunRef, TaskBinding, TaskBindingSpec, labels,
 };
 use crate::model::{DatasetId, SiteId, location};
 
@@ -42,7 +42,7 @@ pub struct SecretCopy {
 }
 
 /// What to copy from the Workflow's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum SecretOrigin {
     /// One key, which keeps its name.
     SecretKey(KeyRef),
@@ -105,7 +105,7 @@ impl Run {
 
     pub(super) fn secrets_of(&self, index: usize) -> Vec<SecretCopy> {
         let batch = &self.record.batches[index];
-        let task = batch.placement().map(|_| &self.record.spec.tasks[batch.items[0].index()]);
+        let task = batch.pods().map(|_| &self.record.spec.tasks[self.model_task(batch)]);
         let name = |place: usize| format!("{}-{place}", self.batch_name(index));
         task.into_iter()
             .flat_map(SecretOrigin::of)
@@ -136,30 +136,40 @@ impl Run {
         };
         let orders = batch.orders.clone();
         let (role, peer) = match &batch.work {
-            Work::Tasks(placement) => {
+            Work::Tasks(placement) | Work::Image(placement) => {
                 let (instance, lanes) = (self.instance(placement), self.lanes(index, placement));
-                let tasks = batch.items.iter().map(|item| self.bound_task(batch, placement, item)).collect();
-                let spec = TaskBindingSpec { run, instance, lanes, tasks, orders };
+                let tasks = batch.items.iter().map(|item| match batch.work {
+                    Work::Image(_) => BoundTask { id: item.id, ..BoundTask::default() },
+                    _ => self.bound_task(batch, placement, item),
+                });
+                let spec = TaskBindingSpec { run, instance, lanes, tasks: tasks.collect(), orders };
                 return BatchObject::Tasks(TaskBinding { metadata, spec, status: None });
             }
             Work::Source => (Role::Source, None),
             Work::Offer => (Role::Offer, Some(self.record.batches[index + 1].site)),
             Work::Copy { from } => (Role::Copy, Some(*from)),
             Work::Result => (Role::Result, None),
+            Work::Loan { .. } => (Role::Loan, None),
         };
-        let datasets = batch.items.iter().map(|item| {
+        let (lender, lent_ids) = match &batch.work {
+            Work::Loan { lender, ids } => (Some(lender.clone()), &ids[..]),
+            _ => (None, &[][..]),
+        };
+        let datasets = batch.items.iter().enumerate().map(|(position, item)| {
             let data = &self.problem.datasets[item.index()];
             // The agent knows what an earlier attempt of this run wrote, and replaces that unasked.
             let allowed = data.destination.as_ref().is_some_and(|destination| destination.overwrite);
             ReplicaItem {
                 id: item.id,
                 name: data.name.clone(),
-                url: peer.is_none().then(|| self.url_of(item.index(), batch.site)),
+                url: matches!(role, Role::Source | Role::Result)
+                    .then(|| self.url_of(item.index(), batch.site)),
                 overwrite: role == Role::Result && allowed,
+                lent_as: lent_ids.get(position).copied(),
             }
         });
         let (datasets, peer) = (datasets.collect(), peer.map(|site| self.problem.sites[site].name.clone()));
-        let spec = DatasetReplicaSpec { run, role, peer, datasets, orders };
+        let spec = DatasetReplicaSpec { run, role, peer, lender, datasets, orders };
         BatchObject::Datasets(DatasetReplica { metadata, spec, status: None })
     }
 
@@ -184,7 +194,8 @@ impl Run {
     }
 
     fn lanes(&self, index: usize, placement: &Placement) -> Lanes {
-        let first = self.record.batches[index].items[0].index();
+        let batch = &self.record.batches[index];
+        let first = self.model_task(batch);
         let (task, mut copies) = (&self.record.spec.tasks[first], self.secrets_of(index).into_iter());
         let env = references(task).zip(copies.by_ref()).map(|((name, key, _), copy)| {
             let secret_key_ref = Some(KeyRef { name: copy.name, key: key.key.clone() });
@@ -205,6 +216,14 @@ impl Run {
             env: env.collect(),
             image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),
             isolate: task.is_isolated(),
+            image_check: match batch.work {
+                Work::Image(_) => Some(ImageCheck::LookUp),
+                _ => batch
+                    .items
+                    .iter()
+                    .any(|item| self.needs_digest(item.index()))
+                    .then_some(ImageCheck::Report),
+            },
         }
     }
 

@@ -148,7 +148,7 @@ impl Run {
             self.is_lost(batch.site)
                 || (batch.is_acknowledged() && !self.is_in_doubt(batch) && !is_looking_up(batch))
         });
-        if quiet && !self.planning.in_flight && self.may_try_again() {
+        if quiet && !self.is_browsing() && !self.planning.in_flight && self.may_try_again() {
             self.request_plan(why, need);
         }
         true
@@ -331,8 +331,8 @@ impl Run {
         {
             self.record.batches[holding.batch].release(holding.id, Urgency::Prompt);
         }
-        for &task in snapshot.renewed.iter().filter(|_| !first) {
-            self.record.generations[task] += 1;
+        for task in snapshot.renewed {
+            self.record.generations[task] += u32::from(!first || self.is_reused(task));
         }
         let outline = format!(
             "{} on {}, to end after {} and cost {}",
@@ -357,10 +357,12 @@ impl Run {
 /// A run that needs one plan after another and finishes no task is going round in circles.
 const MOST_PLANS_WITHOUT_PROGRESS: u32 = 20;
 
-/// Whether a site has yet to size a source, or to check a destination, that the first plan depends on.
+/// Whether a site has yet to look up, check or lend something that the first plan depends on.
 fn is_looking_up(batch: &super::batch::Batch) -> bool {
     match batch.work {
-        Work::Source => batch.items.iter().any(|item| item.is_open() && item.state != State::Done),
+        Work::Source | Work::Loan { .. } | Work::Image(_) => {
+            batch.items.iter().any(|item| item.is_open() && item.state != State::Done)
+        }
         _ => batch.epoch == 0 && batch.life == Life::Planned && batch.open().next().is_some(),
     }
 }

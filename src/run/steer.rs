@@ -207,7 +207,9 @@ impl Run {
     /// Releases what attempts wrote that have since been replaced.
     pub(super) fn release_replaced(&mut self) {
         for stale in self.progress.holdings.iter().filter(|holding| !holding.current) {
-            self.record.batches[stale.batch].release(stale.id, Urgency::Lazy);
+            if !self.keeps(stale) {
+                self.record.batches[stale.batch].release(stale.id, Urgency::Lazy);
+            }
         }
     }
 
@@ -221,6 +223,9 @@ impl Run {
             .filter(|holding| holding.current)
             .for_each(|holding| replicas[index_of(holding.id)] += 1);
         for holding in holdings {
+            if self.keeps(holding) {
+                continue;
+            }
             let (dataset, data) = (index_of(holding.id), &self.problem.datasets[index_of(holding.id)]);
             if holding.current {
                 let undelivered =

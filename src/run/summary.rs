@@ -55,6 +55,7 @@ impl Run {
                 total: self.progress.tasks.len() as u32,
                 running: count(TaskState::Running),
                 succeeded: count(TaskState::Succeeded),
+                reused: self.reused().count() as u32,
                 failed: count(TaskState::Failed),
                 skipped: count(TaskState::Skipped),
             },

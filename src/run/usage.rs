@@ -35,7 +35,7 @@ impl Run {
         for batch in &self.record.batches {
             let (site, report) = (&mut usage.sites[batch.site], &batch.report);
             if batch.life == Life::Exists {
-                site.stored_bytes += report.usage.stored_bytes;
+                site.stored_bytes += if batch.owns_its_data() { report.usage.stored_bytes } else { 0 };
                 site.journal_bytes = site.journal_bytes.max(report.usage.journal_bytes);
             }
             for (reason, count) in &report.retries {

@@ -268,13 +268,13 @@ impl Catalog {
             .map(|replica| replica.upload.name())
             .collect();
         let keep = |path: &str| path.split_once('/').is_some_and(|(upload, _)| kept.contains(upload));
-        self.store.delete_below(&self.batch_prefix(batch)?, keep).await
+        self.store.delete_below(&batch.home(&self.prefix)?, keep).await
     }
 
     /// Deletes all that a batch stored. Datasets that it had not released count as lost.
     pub async fn drop_batch(self: &Arc<Self>, batch: BatchId) -> Result<()> {
         self.record(vec![Record::Dropped(batch)]).await?;
-        let prefix = self.batch_prefix(batch)?;
+        let prefix = batch.home(&self.prefix)?;
         self.persist(|| self.store.delete_below(&prefix, |_| false)).await
     }
 
@@ -286,16 +286,12 @@ impl Catalog {
         self.background.wait().await;
     }
 
-    fn batch_prefix(&self, batch: BatchId) -> Result<Location> {
-        self.prefix.join(format_args!("data/{batch}"))
-    }
-
     pub(super) fn home(&self, upload: Upload) -> Result<Location> {
-        self.batch_prefix(upload.batch)?.join(upload.name())
+        upload.home(&self.prefix)
     }
 
     pub(super) fn manifest_object(&self, upload: Upload) -> Result<Location> {
-        self.home(upload)?.join("manifest")
+        upload.manifest_object(&self.prefix)
     }
 
     async fn delete(&self, upload: Upload) -> Result<()> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 
-use super::Manifest;
+use super::{Location, Manifest, Result};
 use crate::api::{Failed, Id};
 
 /// Stands for one TaskBinding or DatasetReplica.
@@ -21,6 +21,10 @@ impl BatchId {
         let mut bytes = [0; 8];
         blake3::Hasher::new().update(uid.as_bytes()).finalize_xof().fill(&mut bytes);
         Self(u64::from_le_bytes(bytes))
+    }
+
+    pub(super) fn home(self, run: &Location) -> Result<Location> {
+        run.join(format_args!("data/{self}"))
     }
 }
 
@@ -49,6 +53,15 @@ impl Upload {
 
     pub(super) fn name(&self) -> String {
         format!("{:016x}", self.nonce)
+    }
+
+    /// Where its objects lie, given its run's prefix.
+    pub(super) fn home(&self, run: &Location) -> Result<Location> {
+        self.batch.home(run)?.join(self.name())
+    }
+
+    pub(super) fn manifest_object(&self, run: &Location) -> Result<Location> {
+        self.home(run)?.join("manifest")
     }
 }
 
@@ -97,6 +110,8 @@ pub enum Note {
     Delivered { start: i64, end: i64, size: u64 },
     /// A multipart upload began, which has to be aborted if its delivery ends early.
     Multipart { url: String, upload: String },
+    /// What a source was, just before it arrived.
+    Listed { fingerprint: String },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

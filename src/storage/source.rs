@@ -8,7 +8,8 @@ use object_store::ObjectMeta;
 use super::deliver::KEEP;
 use super::manifest::{check_count, spans};
 use super::{
-    BatchId, CHUNK_SIZE, Chunk, Entry, Error, Kind, Location, Manifest, Replica, Result, Site, Store, Upload,
+    Audience, BatchId, CHUNK_SIZE, Chunk, Entry, Error, Kind, Location, Manifest, Replica, Result, Site,
+    Store, Upload,
 };
 
 const PARALLEL_LOOKUPS: usize = 32;
@@ -28,11 +29,16 @@ impl From<ObjectMeta> for Version {
 }
 
 impl Site<'_> {
-    /// The object at `url`, or else the objects below it. A final slash asks for the latter.
-    pub async fn list_source(&self, batch: BatchId, url: &str) -> Result<Replica> {
+    /// The object at `url`, or else the objects below it. A final slash asks for the latter. It comes with a
+    /// fingerprint of the store's address and of the objects' URLs, sizes and ETags.
+    pub async fn list_source(&self, batch: BatchId, url: &str) -> Result<(Replica, String)> {
         let home: Location = url.parse()?;
         let listing = self.persist(|| look_up(self.catalog.store(), &home, url.ends_with('/'))).await?;
-        self.catalog.replica(Upload::new(batch), describe(&home, listing)?, false).await
+        let manifest = describe(&home, listing)?;
+        let described =
+            super::codec::encode(&(self.catalog.store().endpoint(Audience::OtherSites), &manifest))?;
+        let fingerprint = blake3::hash(&described).to_hex()[..32].to_owned();
+        Ok((self.catalog.replica(Upload::new(batch), manifest, false).await?, fingerprint))
     }
 }
 

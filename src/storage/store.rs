@@ -98,7 +98,7 @@ impl Store {
         self.endpoint(Audience::OtherSites).is_some_and(|endpoint| endpoint.starts_with("http:"))
     }
 
-    fn endpoint(&self, audience: Audience) -> Option<&str> {
+    pub(super) fn endpoint(&self, audience: Audience) -> Option<&str> {
         let external =
             self.settings.external_endpoint.as_deref().filter(|_| audience == Audience::OtherSites);
         external.or(self.settings.endpoint.as_deref())

@@ -4,6 +4,7 @@
 mod catalog;
 mod copies;
 mod files;
+mod loans;
 mod minio;
 pub mod proxy;
 mod results;

@@ -159,15 +159,22 @@ impl Site {
     }
 
     pub fn item(&self, id: Id, key: &str) -> ReplicaItem {
-        ReplicaItem { id, name: format!("dataset-{id}"), url: Some(self.url(key)), overwrite: false }
+        ReplicaItem { id, name: format!("dataset-{id}"), url: Some(self.url(key)), ..ReplicaItem::default() }
     }
 
-    /// Runs a DatasetReplica. Batches of one name are one object.
+    /// Runs a DatasetReplica. Batches of one name are one object. A loan is from the run that the site began with.
     pub fn start(&self, name: &str, role: Role, datasets: Vec<ReplicaItem>, orders: Orders) -> Running {
         let mut object = DatasetReplica::new(
             name,
-            DatasetReplicaSpec { run: self.run.clone(), role, peer: None, datasets, orders },
+            DatasetReplicaSpec {
+                run: self.run.clone(),
+                role,
+                datasets,
+                orders,
+                ..DatasetReplicaSpec::default()
+            },
         );
+        object.spec.lender = (role == Role::Loan).then(|| "run".into());
         object.metadata.generation = Some(1);
         let (generations, object) = watch::channel(Arc::new(object));
         let report = Reporter::new(Report::default());

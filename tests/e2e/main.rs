@@ -25,6 +25,7 @@ mod obstacles;
 mod rbac;
 mod refusals;
 mod restarts;
+mod reuse;
 mod runs;
 mod schema;
 mod sharing;

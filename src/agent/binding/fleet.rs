@@ -105,6 +105,11 @@ impl Pod {
         self.lanes_up.saturating_sub(self.lanes_dead)
     }
 
+    /// The digest of its image. It is empty for a pod that could run tasks, and goes without having told.
+    pub fn image(&self) -> Option<String> {
+        self.health.image.clone().or_else(|| (self.leaving && self.up_since.is_some()).then(String::new))
+    }
+
     pub fn span(&self, end: i64) -> Option<NodeSpan> {
         let start = self.up_since.filter(|_| !self.leaving)?;
         Some(NodeSpan { node: self.health.node.clone()?, start, end: end.max(start) })

@@ -80,6 +80,8 @@ pub struct Health {
     /// It is the one that runs before an unwrapped task.
     pub staging_inputs: bool,
     pub lanes: Vec<Container>,
+    /// The digest of the lanes' image.
+    pub image: Option<String>,
     /// How many lanes have given their room back, on the word of the kubelet.
     pub shed: u32,
 }
@@ -136,6 +138,7 @@ impl Health {
             staging: inputs == Container::Running || stager == Container::Running,
             staging_inputs: inputs == Container::Running,
             lanes: (0..shape.lanes).map(|lane| named(&pod::lane_name(lane))).collect(),
+            image: find(&pod::lane_name(0)).and_then(super::image::digest),
             shed: (0..shape.lanes).filter(is_shed).count() as u32,
         })
     }

@@ -12,6 +12,7 @@ mod dispatch;
 mod fleet;
 mod graph;
 mod health;
+mod image;
 mod lists;
 mod logs;
 mod outcomes;
@@ -34,7 +35,7 @@ use tokio::time::timeout;
 
 use super::patch::API_TIMEOUT;
 use super::{Agent, Batch, Driver, frame};
-use crate::api::{self, TaskBinding};
+use crate::api::{self, ImageCheck, TaskBinding};
 use crate::service::{MESSAGE_LIMIT, clean};
 use board::Board;
 use server::Identity;
@@ -99,6 +100,9 @@ impl Driver for Bindings {
     type Object = TaskBinding;
 
     async fn run(&self, batch: Batch<TaskBinding>) -> anyhow::Result<()> {
+        if batch.object.borrow().spec.lanes.image_check == Some(ImageCheck::LookUp) {
+            return image::look_up(&self.0, batch).await;
+        }
         // What an earlier run of this batch left on its way to the journal must be seen first.
         batch.catalog.flush().await?;
         self.0.board.listed().await;

@@ -317,6 +317,9 @@ impl Run {
             if confirmed {
                 report.observed_generation = self.binding.metadata.generation.unwrap_or_default();
             }
+            if self.binding.spec.lanes.image_check.is_some() {
+                report.images.extend(self.fleet.pods.values().filter_map(super::fleet::Pod::image));
+            }
             report.settled = settled;
             report.progress = format!("{}/{}", report.done.len(), self.tasks.len());
             report.obstacle = obstacle;

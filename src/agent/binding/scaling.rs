@@ -21,6 +21,9 @@ use crate::api::Id;
 use crate::service::now_ms;
 use crate::worker::stream::ToStager;
 
+/// How long a pod that has done its work stays for the kubelet to tell its image, if the hub wants that.
+const IMAGE_LAG: Duration = Duration::from_secs(10);
+
 impl Run {
     /// Starts the pods that are worth it and have room, and ends those that are not.
     pub fn scale(&mut self) {
@@ -77,7 +80,15 @@ impl Run {
             Some(task) => self.schedule.tasks[task].state == State::Ended,
             None => self.schedule.remaining == 0,
         };
-        if idle && (pod.closing || finished || bored || verdict.crowded) && !pod.health.uid.is_empty() {
+        let owes_image = self.binding.spec.lanes.image_check.is_some()
+            && pod.health.image.is_none()
+            && pod.up_since.is_some()
+            && pod.idle_since.is_some_and(|since| self.now < since + IMAGE_LAG);
+        if idle
+            && !owes_image
+            && (pod.closing || finished || bored || verdict.crowded)
+            && !pod.health.uid.is_empty()
+        {
             if pod.up_since.is_none() {
                 self.fleet.clear_setback();
             }

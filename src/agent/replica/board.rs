@@ -114,11 +114,16 @@ impl Board {
 
     /// Reports the end that the journal has for an item, if it has one.
     fn recall(&self, id: Id, state: &mut State, report: &mut Report) {
-        match self.batch.catalog.notes(self.id(), id).pop() {
+        let mut notes = self.batch.catalog.notes(self.id(), id);
+        match notes.pop() {
             Some(Note::Arrived { start, end, size } | Note::Delivered { start, end, size })
                 if state.ended.insert(id) =>
             {
-                report.done.push(Done { id, start, end, sizes: vec![size], ..Done::default() });
+                let fingerprint = match notes.pop() {
+                    Some(Note::Listed { fingerprint }) => Some(fingerprint),
+                    _ => None,
+                };
+                report.done.push(Done { id, start, end, sizes: vec![size], fingerprint, ..Done::default() });
             }
             Some(Note::Failure { mut failed, .. }) if state.ended.insert(id) => {
                 if report.failed.len() >= MESSAGES {

@@ -2,6 +2,7 @@
 
 mod board;
 mod copy;
+mod loan;
 mod offer;
 mod result;
 
@@ -13,7 +14,7 @@ use tokio::task::JoinSet;
 use self::board::{Board, Item};
 use super::{Batch, Driver};
 use crate::api::{DatasetReplica, Id, Role};
-use crate::storage::{Result, Transfer};
+use crate::storage::{Note, Result, Transfer};
 
 pub struct Replicas {
     transfer: Arc<Transfer>,
@@ -35,6 +36,7 @@ impl Driver for Replicas {
             Role::Offer => offer::run(&board).await,
             Role::Copy => copy::run(&board).await,
             Role::Result => result::run(&board).await,
+            Role::Loan => loan::run(&board).await,
             Role::Probe => anyhow::bail!("a probe belongs to no run"),
         }
     }
@@ -93,7 +95,8 @@ where
 
 async fn list_source(item: Item) -> Result<()> {
     let turn = item.begin().await;
-    let replica = item.site().list_source(item.batch(), item.url()).await?;
+    let (replica, fingerprint) = item.site().list_source(item.batch(), item.url()).await?;
+    drop(item.catalog().note(item.batch(), item.id(), Note::Listed { fingerprint }));
     let arrival = item.catalog().arrive(item.id(), replica, turn.start);
     drop(turn);
     arrival.await

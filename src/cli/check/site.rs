@@ -136,6 +136,7 @@ impl<'a> Site<'a> {
     /// Has the agent carry out one probe, and removes it again.
     async fn ask(&self, api: &Api<DatasetReplica>, trials: &[Trial]) -> anyhow::Result<Report> {
         let items = (0..).zip(trials).map(|(id, trial)| ReplicaItem {
+            lent_as: None,
             id,
             name: trial.check.clone(),
             url: Some(trial.url.clone()),

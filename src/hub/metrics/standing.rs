@@ -17,6 +17,7 @@ pub struct Standing {
     saving: Option<f64>,
     running_copies: usize,
     is_over: bool,
+    pub(super) is_deleted: bool,
     /// By DataCenter.
     pub(super) stored_bytes: Vec<(String, u64)>,
 }
@@ -32,6 +33,7 @@ impl Standing {
             saving: run.record().comparison.map(|plans| plans.single_site - plans.chosen),
             running_copies: usage.running_copies,
             is_over: run.is_over(),
+            is_deleted: false,
             stored_bytes: sites.map(|(site, used)| (site.name.clone(), used.stored_bytes)).collect(),
         }
     }
@@ -41,7 +43,7 @@ impl Standing {
     }
 
     fn is_shown(&self, now: i64) -> bool {
-        self.summary.finished_at.is_none_or(|finished| self.age(now) < finished + LINGER)
+        !self.is_deleted && self.summary.finished_at.is_none_or(|finished| self.age(now) < finished + LINGER)
     }
 
     /// Whether it has gauges of its own, or adds to those of a DataCenter.

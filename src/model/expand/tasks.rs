@@ -127,6 +127,7 @@ fn over(task: Task, base: &Task) -> Task {
         working_dir: task.working_dir.or_else(|| base.working_dir.clone()),
         image_pull_secrets: list(task.image_pull_secrets, &base.image_pull_secrets),
         security_context: task.security_context.or(base.security_context),
+        cache: task.cache.or(base.cache),
         isolate: task.isolate.or(base.isolate),
         retries: task.retries.or(base.retries),
         timeout: task.timeout.or(base.timeout),

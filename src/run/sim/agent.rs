@@ -175,6 +175,7 @@ impl World<'_> {
     fn done(&mut self, index: usize, position: usize, start: f64, sizes: Vec<u64>) {
         let object = &mut self.objects[index];
         object.report.done.push(Done {
+            fingerprint: None,
             id: object.spec.id(position),
             start: millis(start),
             end: millis(self.now),

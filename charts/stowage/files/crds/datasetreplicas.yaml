@@ -51,6 +51,12 @@ spec:
                       format: uint64
                       minimum: 0.0
                       type: integer
+                    lentAs:
+                      description: "For a loan: the dataset's id in the lender's run."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     name:
                       description: The dataset's name in the Workflow.
                       type: string
@@ -67,6 +73,10 @@ spec:
                   type: object
                 maxItems: 1000
                 type: array
+              lender:
+                description: "For a loan: the earlier run that keeps the datasets."
+                nullable: true
+                type: string
               orders:
                 default:
                   serial: 0
@@ -125,6 +135,7 @@ spec:
                 - Offer
                 - Copy
                 - Result
+                - Loan
                 - Probe
                 type: string
               run:
@@ -197,6 +208,10 @@ spec:
                       description: When it was committed, likewise.
                       format: int64
                       type: integer
+                    fingerprint:
+                      description: "For a source: changes whenever any of its objects does."
+                      nullable: true
+                      type: string
                     id:
                       description: The task or dataset.
                       format: uint64
@@ -272,6 +287,11 @@ spec:
                   - id
                   - reason
                   type: object
+                type: array
+              images:
+                description: "For a binding with `imageCheck`: the digests of its pods' image. An empty one stands for a pod that never told."
+                items:
+                  type: string
                 type: array
               lost:
                 description: >-

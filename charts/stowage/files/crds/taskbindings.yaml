@@ -219,6 +219,14 @@ spec:
                   image:
                     description: The tasks' image.
                     type: string
+                  imageCheck:
+                    description: Whether the hub wants the digest of `image`.
+                    enum:
+                    - Report
+                    - LookUp
+                    - null
+                    nullable: true
+                    type: string
                   imagePullSecrets:
                     description: Secrets in this namespace with which to pull the image.
                     items:
@@ -549,6 +557,10 @@ spec:
                       description: When it was committed, likewise.
                       format: int64
                       type: integer
+                    fingerprint:
+                      description: "For a source: changes whenever any of its objects does."
+                      nullable: true
+                      type: string
                     id:
                       description: The task or dataset.
                       format: uint64
@@ -624,6 +636,11 @@ spec:
                   - id
                   - reason
                   type: object
+                type: array
+              images:
+                description: "For a binding with `imageCheck`: the digests of its pods' image. An empty one stands for a pod that never told."
+                items:
+                  type: string
                 type: array
               lost:
                 description: >-

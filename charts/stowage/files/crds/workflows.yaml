@@ -44,6 +44,14 @@ spec:
           spec:
             description: What to run, on what data, and to what end.
             properties:
+              cacheFor:
+                description: |-
+                  Reuse the outputs of tasks that ran in this namespace within this time, and keep this run's for as long after
+                  it has ended, even if the Workflow is deleted. It may be changed later: `0s` frees all that the run keeps.
+                maxLength: 64
+                nullable: true
+                pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                type: string
               datasets:
                 description: >-
                   Sources, results and estimates. A dataset that tasks only pass on needs no
@@ -80,6 +88,12 @@ spec:
                       required:
                       - dataCenter
                       type: object
+                    keepFor:
+                      description: "For a source: keep its copies in other DataCenters this long after the run, for later Workflows."
+                      maxLength: 64
+                      nullable: true
+                      pattern: ^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*(ns|us|µs|ms|s|m|h|d)\s*)+)\s*$
+                      type: string
                     name:
                       description: |-
                         The name under `/stowage/in` and `/stowage/out`. It must be usable as a file name. If it refers to lists,
@@ -443,6 +457,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    cache:
+                      description: "`false` runs the task, and all that depends on it, every time, in spite of `spec.cacheFor`."
+                      nullable: true
+                      type: boolean
                     command:
                       description: |-
                         The program and its arguments, passed byte for byte. Without it, the image's entrypoint runs in a
@@ -700,6 +718,10 @@ spec:
                       items:
                         type: string
                       type: array
+                    cache:
+                      description: "`false` runs the task, and all that depends on it, every time, in spite of `spec.cacheFor`."
+                      nullable: true
+                      type: boolean
                     command:
                       description: |-
                         The program and its arguments, passed byte for byte. Without it, the image's entrypoint runs in a
@@ -1231,6 +1253,13 @@ spec:
                 properties:
                   failed:
                     description: Tasks that failed and have no retries left.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  reused:
+                    description: >-
+                      Those of the succeeded tasks that did not run, because an earlier run's outputs
+                      were reused.
                     format: uint32
                     minimum: 0.0
                     type: integer
