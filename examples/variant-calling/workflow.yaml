@@ -1,82 +1,56 @@
-# Calls variants in the lambda phage genome, from reads that lie in three DataCenters. `make demo` runs it.
+# Calls variants in the lambda phage genome, from samples that lie in three DataCenters. `make demo` runs it with
+# `stowage submit -f workflow.yaml --sheet sample=samples.csv`.
 apiVersion: stowage.dev/v1alpha1
 kind: Workflow
 metadata: {name: variant-calling}
 spec:
-  goal: {minimize: Cost, deadline: 10m, budget: 0.10}
+  goal: {minimize: Cost, deadline: 10m, budget: 0.25}
+  cacheFor: 1d # a later run repeats only what has changed
+  lists:
+    sample:
+      sheet: |
+        id,site,jurisdiction
+        s01,us-east,us
+        s02,us-west,us
+        s03,eu-central,eu
+    region: {values: [1-16000, 16001-32000, 32001-48502]}
+  defaults: {image: "localhost/bio:1"}
   datasets:
-    - name: genome
-      size: 48Ki
-      source: {dataCenter: us-east, path: lambda/genome.fa}
-    - name: reads-east
-      size: 800Ki
-      source: {dataCenter: us-east, path: lambda/reads/}
-    - name: reads-west
-      size: 800Ki
-      source: {dataCenter: us-west, path: lambda/reads/}
-      pinned: true # these reads never leave us-west, though their alignments may
-    - name: reads-eu
-      size: 800Ki
-      source: {dataCenter: eu-central, path: lambda/reads/}
-      residency: {matchLabels: {jurisdiction: eu}} # their alignments inherit this
-    - {name: index, size: 140Ki}
-    - {name: east.bam, size: 850Ki}
-    - {name: west.bam, size: 850Ki}
-    - {name: eu.bam, size: 850Ki}
-    - name: variants
-      size: 24Ki
-      residency: {} # unlike the reads, the calls may leave the EU
-      destination: {dataCenter: us-east, path: lambda/variants.vcf}
+    - {name: genome, source: {dataCenter: us-east, path: lambda/genome.fa}}
+    - name: "{{sample}}.fq.gz"
+      source: {dataCenter: "{{sample.site}}", path: "lambda/reads/{{sample}}.fq.gz"}
+      residency: {matchLabels: {jurisdiction: "{{sample.jurisdiction}}"}} # the alignments inherit this
+    - {name: "{{sample.site}}.{{region}}.bcf", residency: {}} # unlike the reads, the calls may leave
+    - {name: variants, destination: {dataCenter: us-east, path: lambda/variants.vcf, overwrite: true}}
   tasks:
     - name: index
-      image: localhost/bio:1
-      runtime: 1s
       inputs: [genome]
       outputs: [index]
-      command:
-        - sh
-        - -ec
-        - |
-          mkdir /stowage/out/index
-          cd /stowage/out/index
-          cp /stowage/in/genome genome.fa
-          bwa index genome.fa
-          samtools faidx genome.fa
-    - name: align-east
-      image: localhost/bio:1
-      runtime: 2s
-      inputs: [index, reads-east]
-      outputs: [east.bam]
-      command: &align
-        - sh
-        - -ec
-        - |
-          bwa mem -R "@RG\\tID:$1\\tSM:$1" -o aligned.sam /stowage/in/index/genome.fa /stowage/in/reads-$1/*.fq.gz
-          samtools sort -o /stowage/out/$1.bam aligned.sam
-        - align
-      args: [east]
-    - name: align-west
-      image: localhost/bio:1
-      runtime: 2s
-      inputs: [index, reads-west]
-      outputs: [west.bam]
-      command: *align
-      args: [west]
-    - name: align-eu
-      image: localhost/bio:1
-      runtime: 2s
-      inputs: [index, reads-eu]
-      outputs: [eu.bam]
-      command: *align
-      args: [eu]
-    - name: call
-      image: localhost/bio:1
-      runtime: 3s
-      inputs: [index, east.bam, west.bam, eu.bam]
+      script: |
+        mkdir /stowage/out/index && cd /stowage/out/index
+        cp /stowage/in/genome genome.fa
+        bwa index genome.fa && samtools faidx genome.fa
+    - name: align
+      forEach: [sample]
+      inputs: [index, "{{sample}}.fq.gz"]
+      outputs: ["{{sample}}.bam", "{{sample}}.bam.bai"]
+      script: |
+        bwa mem -p -R "@RG\\tID:$sample\\tSM:$sample" -o aligned.sam /stowage/in/index/genome.fa /stowage/in/*.fq.gz
+        samtools sort --write-index -o "/stowage/out/$sample.bam##idx##/stowage/out/$sample.bam.bai" aligned.sam
+    - name: call # one region, in all samples of one site together
+      forEach: [sample.site, region]
+      inputs: [index, "{{sample}}.bam", "{{sample}}.bam.bai"]
+      outputs: ["{{sample.site}}.{{region}}.bcf"]
+      script: |
+        genome=/stowage/in/index/genome.fa
+        bcftools mpileup -Ou -o pileup.bcf -f $genome -r "$(cut -f1 $genome.fai):$region" /stowage/in/*.bam
+        bcftools call -mv --ploidy 1 -Ob -o "/stowage/out/$sample_site.$region.bcf" pileup.bcf
+    - name: merge
+      forEach: [region]
+      inputs: ["{{sample.site}}.{{region}}.bcf"]
+      outputs: ["{{region}}.bcf"]
+      script: bcftools merge --no-index -Ob -o "/stowage/out/$region.bcf" /stowage/in/*
+    - name: concat
+      inputs: ["{{region}}.bcf"]
       outputs: [variants]
-      command:
-        - sh
-        - -ec
-        - |
-          bcftools mpileup -Ou -o pileup.bcf -f /stowage/in/index/genome.fa /stowage/in/*.bam
-          bcftools call -mv --ploidy 1 -o /stowage/out/variants pileup.bcf
+      script: bcftools concat -o /stowage/out/variants /stowage/in/*

@@ -22,7 +22,7 @@ fn variant_calling_keeps_the_eus_reads_and_their_alignments_there() {
             .map(|replica| &replica["dataCenter"])
             .collect()
     };
-    assert!(sites("reads-eu").is_empty() && sites("reads-west").is_empty());
-    assert_eq!(sites("eu.bam"), ["eu-central"]);
+    assert!(sites("s03.fq.gz").is_empty());
+    assert_eq!(sites("s03.bam"), ["eu-central"]);
     assert!(sites("variants").iter().any(|site| *site == "us-east"));
 }

@@ -57,7 +57,7 @@ fn a_plans_page_has_every_section_and_the_plans_figures() {
     let plan = stowage(&format!("plan {files}"), "").stdout;
     let cost = plan.split_whitespace().skip_while(|word| *word != "Cost:").nth(1).unwrap();
     assert!(dom.contains(&format!("Planned cost</h3><b>{cost}</b>")), "{cost}");
-    assert!(dom.contains("us-west → eu-central") && dom.contains("<title>align-eu\n"));
+    assert!(dom.contains("eu-central → us-") && dom.contains("<title>align[s03]\n"));
 }
 
 #[test]
