@@ -44,8 +44,10 @@ fn run_id(workflow: &Workflow) -> String {
 
 /// Differs after any edit that a run cannot follow.
 pub fn digest(spec: &WorkflowSpec) -> String {
-    let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, .. } = WorkflowSpec::default();
-    let fixed = WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, ..spec.clone() };
+    let WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, .. } =
+        WorkflowSpec::default();
+    let fixed =
+        WorkflowSpec { goal, priority, fail_fast, suspend, ttl_after_finished, cache_for, ..spec.clone() };
     blake3::hash(&serde_json::to_vec(&fixed).unwrap_or_default()).to_string()
 }
 

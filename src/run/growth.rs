@@ -107,9 +107,13 @@ impl Run {
     }
 
     /// Fills one open list whose writer an earlier run has `filled` for, and says whether there was any.
-    pub(super) fn recall_list<'a>(&mut self, filled: impl Fn(TaskId) -> Option<&'a Vec<Vec<String>>>) -> bool {
+    pub(super) fn recall_list<'a>(
+        &mut self,
+        filled: impl Fn(TaskId) -> Option<&'a Vec<Vec<String>>>,
+    ) -> bool {
         let mut open = self.record.lists().enumerate().filter(|(_, list)| list.given_by.is_none());
-        let recalled = open.find_map(|(index, it)| Some((index, self.items_of(index, it.writer, filled(it.writer)?))));
+        let recalled =
+            open.find_map(|(index, it)| Some((index, self.items_of(index, it.writer, filled(it.writer)?))));
         drop(open);
         let Some((index, items)) = recalled else { return false };
         // No task has this id, so if the writer runs after all, its items are compared with these.

@@ -7,7 +7,7 @@ use stowage::api::WorkflowStatus;
 
 use crate::harness::{Cmd, Tenant};
 
-const SHEET: &str = "examples/variant-calling/samples.csv";
+pub const SHEET: &str = "examples/variant-calling/samples.csv";
 
 /// The script fails if the calls differ from those of the same commands on this machine.
 fn demo(tenant: &Tenant, sheet: &str) -> WorkflowStatus {

@@ -271,7 +271,14 @@ impl Run {
 }
 
 fn done(commit: Commit) -> Done {
-    Done { id: commit.task, start: commit.start, end: commit.end, sizes: commit.sizes, lists: commit.lists, fingerprint: None }
+    Done {
+        id: commit.task,
+        start: commit.start,
+        end: commit.end,
+        sizes: commit.sizes,
+        lists: commit.lists,
+        fingerprint: None,
+    }
 }
 
 fn tally(report: &mut Report, failed: Failed, again: bool) {

@@ -144,7 +144,12 @@ impl Brief {
 }
 
 fn counts(tasks: TaskCounts) -> String {
-    let others = [(tasks.running, "running"), (tasks.failed, "failed"), (tasks.skipped, "skipped")];
+    let others = [
+        (tasks.reused, "reused"),
+        (tasks.running, "running"),
+        (tasks.failed, "failed"),
+        (tasks.skipped, "skipped"),
+    ];
     let others =
         others.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}"));
     format!("{}/{} succeeded{}", tasks.succeeded, tasks.total, others.collect::<String>())

@@ -41,7 +41,8 @@ impl Run {
             let hits = self.hits(&newest_first);
             (self.unsaved, self.wake) = (true, self.now);
             // Either changes what there is to match, so the next visit begins again.
-            if self.ask_for_images(&hits) || self.recall_list(|task| Some(&hits.get(&task)?.execution.lists)) {
+            if self.ask_for_images(&hits) || self.recall_list(|task| Some(&hits.get(&task)?.execution.lists))
+            {
                 self.progress = Progress::of(self);
                 return;
             }

@@ -201,7 +201,7 @@ impl Stage {
                     task.outputs.iter().for_each(|output| self.store(run, site, output.id, read));
                     let (end, sizes) = (now + (read / MIB * 100_000) as i64, vec![read; task.outputs.len()]);
                     let lists = vec![vec!["x".into(), "y".into()]; task.lists.len()];
-                    report.done.push(Done { id: task.id, start: now, end, sizes, fingerprint: None });
+                    report.done.push(Done { id: task.id, start: now, end, sizes, lists, fingerprint: None });
                     report.usage.spans.push(NodeSpan { node: task.name.clone(), start: now, end });
                     report.images.extend(check.map(|_| self.digest.clone()));
                     self.ran.extend((check != Some(ImageCheck::LookUp)).then(|| task.name.clone()));
@@ -242,7 +242,7 @@ impl Stage {
                         end: now,
                         sizes,
                         fingerprint,
- lists: Vec::new(),
+                        lists: Vec::new(),
                     }));
                 }
                 let ids = items.iter().map(|item| item.id).collect_vec();
