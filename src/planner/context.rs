@@ -1,5 +1,6 @@
 //! The work that remains and the means that are left, laid out for the builder's inner loops.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use itertools::Itertools;
@@ -79,6 +80,8 @@ pub(super) struct Machine {
     pub disk: Option<u64>,
     /// For a second.
     pub price: f64,
+    /// The share that one unit of CPU, and one of memory, is.
+    per_unit: [f64; 2],
     slowness: f64,
     staging_pace: f64,
 }
@@ -87,6 +90,11 @@ impl Machine {
     /// The length of a run that stages `bytes`.
     pub fn seconds(&self, runtime: f64, bytes: f64) -> f64 {
         runtime * self.slowness + bytes * self.staging_pace
+    }
+
+    /// The share of an instance that `job` takes.
+    pub fn share(&self, job: &Job) -> f64 {
+        (job.cpu * self.per_unit[0]).max(job.memory * self.per_unit[1])
     }
 }
 
@@ -196,6 +204,7 @@ impl<'a> Context<'a> {
                     || self.least_request[0] == 0.0
             }),
             price: pool.price_per_hour / 3600.0,
+            per_unit: [pool.cpu, pool.memory].map(|amount| 1.0 / amount.max(1) as f64),
             slowness: 1.0 / pool.speed,
             staging_pace: 1.0 / self.problem.sites[pool.site].staging_speed,
         });
@@ -228,10 +237,24 @@ impl<'a> Context<'a> {
         });
         self.capacities = capacities.collect();
 
-        let mut regions = FxHashMap::default();
-        for data in &problem.datasets {
-            self.region_of.push(*regions.entry(&data.sites).or_insert_with(|| {
-                self.regions.push((data.sites.intersection(&self.usable), OnceLock::new()));
+        self.lay_out_regions();
+    }
+
+    fn lay_out_regions(&mut self) {
+        let (problem, mut regions) = (self.problem, FxHashMap::default());
+        let smallest = self.capacities.iter().flatten().copied().fold(f64::INFINITY, f64::min);
+        for (id, data) in problem.datasets.iter().enumerate() {
+            // A store that could never take the dataset is no relay for it.
+            let may_hold = |site: SiteId| {
+                self.capacities[site].is_none_or(|capacity| capacity >= self.sizes[id])
+                    || [data.source_site(), data.destination_site()].contains(&Some(site))
+            };
+            let sites = match self.sizes[id] > smallest {
+                true => Cow::Owned(data.sites.intersection(&SiteSet::from_fn(problem.sites.len(), may_hold))),
+                false => Cow::Borrowed(&data.sites),
+            };
+            self.region_of.push(*regions.entry(sites).or_insert_with_key(|sites| {
+                self.regions.push((sites.intersection(&self.usable), OnceLock::new()));
                 self.regions.len() as u32 - 1
             }));
         }

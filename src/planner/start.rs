@@ -1,8 +1,9 @@
 //! The state from which a plan begins.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::model::{DatasetId, PoolId, SiteId, TaskId};
+use crate::model::{DatasetId, Plan, PoolId, SiteId, TaskId};
 
 /// How far a run has come. The default is a run that has not begun.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +29,8 @@ pub struct Start {
     pub instance_limits: BTreeMap<PoolId, u32>,
     /// The bytes that other runs leave to this one, its replicas included.
     pub capacities: BTreeMap<SiteId, u64>,
+    /// The plan that the run was following. It is only a hint, and may be out of date in any way.
+    pub previous: Option<Arc<Plan>>,
 }
 
 /// A task that has started, and stays where it is.

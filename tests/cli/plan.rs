@@ -5,7 +5,7 @@ use crate::stowage;
 const PLAN: &str = "plan -f examples/sites -";
 
 fn workflow() -> String {
-    stowage("generate fork-join --tasks 12 --spread us-east,us-west", "").success().to_owned()
+    stowage("generate fork-join --tasks 12 --width 5 --spread us-east,us-west", "").success().to_owned()
 }
 
 #[test]

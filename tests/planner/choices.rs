@@ -45,6 +45,16 @@ fn relays_around_a_dear_link_unless_the_deadline_forbids() {
 }
 
 #[test]
+fn does_not_relay_through_a_store_that_is_too_small() {
+    let sites =
+        "{a: {pools: [], links: [{to: c, pricePerGiB: 1}]}, b: {pools: [], storage: {capacity: 1Gi}}}";
+    let datasets = "datasets: [{name: d, size: 10Gi, source: {dataCenter: a}}]";
+    let (_, plan) = solve(sites, &format!("{{{datasets}, {}}}", tasks(1, "runtime: 10s, inputs: [d]")));
+    assert_eq!(copies(&plan), [(0, 2)]);
+    assert!(plan.lower_bound > 10.0);
+}
+
+#[test]
 fn runs_a_cheap_producer_twice_only_if_it_is_deterministic() {
     let workflow = |deterministic: bool| {
         format!(

@@ -1,6 +1,7 @@
 //! What one search is after, and how it ranks what it finds.
 
 use crate::api::Objective;
+use crate::model::Pool;
 use crate::planner::Context;
 use crate::planner::builder::Outcome;
 use crate::planner::paths::precedes;
@@ -134,4 +135,11 @@ impl Aim {
 
 fn share_over(excess: f64, whole: f64) -> f64 {
     if excess > 0.0 { excess / whole.max(excess) } else { 0.0 }
+}
+
+/// The billed seconds of a lease that count as won back. The less of its last increment it uses, the more.
+pub fn nearly_saved(pool: &Pool, length: f64) -> f64 {
+    let billed = pool.billed(length);
+    let step = if billed > pool.minimum { pool.increment } else { billed.max(pool.increment) };
+    0.5 * step * (1.0 - (1.0 - (billed - length) / step).max(0.0).sqrt())
 }

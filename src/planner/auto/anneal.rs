@@ -13,12 +13,18 @@ use crate::model::SiteId;
 /// One stretch of annealing.
 #[derive(Clone, Copy)]
 pub struct Stage {
-    pub phase: Phase,
-    /// The temperatures at its start and its end, as shares of the phase's usual one.
+    /// The temperatures at its start and its end, as shares of the usual one.
     pub heat: (f64, f64),
     pub work: u64,
     /// The site to which all tasks are confined.
     pub only: Option<SiteId>,
+}
+
+impl Stage {
+    /// The share of the usual temperature when `done` of the work is done.
+    pub fn heat_at(&self, done: f64) -> f64 {
+        self.heat.0 * (self.heat.1 / self.heat.0).powf(done)
+    }
 }
 
 /// Missing a limit by some share first weighs like this many times that share of the objective. The weight
@@ -33,13 +39,14 @@ pub fn anneal<'a>(
     guide: &'a Guide<'a>,
     packer: &mut Packer<'a>,
     from: &Candidate,
+    phase: Phase,
     stage: Stage,
     rng: &mut Pcg64Mcg,
 ) -> Candidate {
     let (aim, began) = (packer.aim, packer.work);
     let (mut best, mut current, mut next) = (from.clone(), from.clone(), from.clone());
     // A move shifts about one task's share of the objective.
-    let usual = match (aim.minimize, stage.phase) {
+    let usual = match (aim.minimize, phase) {
         (Objective::Cost, Phase::Pack) => 0.5,
         (Objective::Cost, Phase::Polish) => 0.15,
         (Objective::Time, Phase::Pack) => 0.5,
@@ -49,7 +56,7 @@ pub fn anneal<'a>(
     let packings = stage.work as f64 / guide.packing_work as f64;
     let length = (packings / (3.0 * from.draft.steps.len() as f64)).min(1.0);
     let usual = usual * if aim.minimize == Objective::Cost { length } else { length.sqrt() };
-    let mut mover = Mover::new(guide, packer.offers, aim, stage.phase, stage.only);
+    let mut mover = Mover::new(guide, packer.offers, aim, phase, stage.only);
     mover.adopt(&mut current.draft);
     let mut penalty = FIRST_PENALTY;
     while packer.work - began < stage.work && !aim.is_reached(&best.score) {
@@ -65,7 +72,7 @@ pub fn anneal<'a>(
             best.score = next.score;
         }
         let done = (packer.work - began) as f64 / stage.work as f64;
-        let temperature = usual * stage.heat.0 * (stage.heat.1 / stage.heat.0).powf(done);
+        let temperature = usual * stage.heat_at(done);
         let rise = aim.energy(&next.score) - aim.energy(&current.score)
             + penalty * (aim.strain(&next.score) - aim.strain(&current.score));
         if rise <= -temperature * rng.random::<f64>().ln() {

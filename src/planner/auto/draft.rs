@@ -157,6 +157,16 @@ impl Draft {
         }
     }
 
+    /// Puts the steps, which must each come after their parents', in the order of starts that are only estimates.
+    pub fn sort_by_intended_start(&mut self, cx: &Context) {
+        let mut starts = vec![0.0_f64; cx.jobs.len()];
+        for step in &mut self.steps {
+            step.start = cx.parents(step.task()).fold(step.start, |start, parent| start.max(starts[parent]));
+            starts[step.task()] = step.start;
+        }
+        self.sort_by_start();
+    }
+
     /// Puts the steps in the order in which they started.
     pub fn sort_by_start(&mut self) {
         self.steps.sort_by(|a, b| a.start.total_cmp(&b.start));

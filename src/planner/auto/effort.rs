@@ -4,14 +4,16 @@
 use super::guide::Guide;
 
 /// The work of each lane that takes about a second.
-const USUAL_WORK: f64 = 1.0e8;
-const LEAST_WORK: f64 = 1.0e5;
+const USUAL_WORK: f64 = 1.15e8;
 /// Workflows with fewer tasks than this have so few plans that they get far less.
 const FULL_SIZE: f64 = 25.0;
 /// Workflows that could be over in fewer seconds than this get less, as planning would hold them up.
 const FULL_SPAN: f64 = 40.0;
 /// However large a workflow is, each lane can pack it about this many times.
-const LEAST_PACKINGS: f64 = 100.0;
+const LEAST_PACKINGS: f64 = 70.0;
+/// However small it is, each lane has this much work for each of its first few tasks.
+const LEAST_WORK: f64 = 4.0e4;
+const FEW_TASKS: f64 = 6.0;
 
 /// The work of each lane.
 pub fn budget(guide: &Guide, effort: f64) -> u64 {
@@ -20,9 +22,10 @@ pub fn budget(guide: &Guide, effort: f64) -> u64 {
         (USUAL_WORK * (tasks / FULL_SIZE).powi(7).min(1.0)).max(LEAST_PACKINGS * guide.packing_work as f64);
     // Polishing a plan whose runtimes are guesses gains nothing real.
     let known = cx.tasks.iter().filter(|&&task| !cx.problem.tasks[task].guessed).count() as f64 / tasks;
-    let worth = known.min(guide.shortest / FULL_SPAN).clamp(0.05, 1.0);
+    let worth = known.min(guide.shortest / FULL_SPAN).clamp(0.01, 1.0);
     let is_under_way = cx.tasks.len() < cx.problem.tasks.len() || !cx.start.leases.is_empty();
-    ((by_size * worth * if is_under_way { 0.5 } else { 1.0 }).max(LEAST_WORK) * effort) as u64
+    let work = by_size * worth * if is_under_way { 0.5 } else { 1.0 };
+    (work.max(LEAST_WORK * tasks.min(FEW_TASKS)) * effort) as u64
 }
 
 /// The most work of each lane in a further search for a goal that was missed.

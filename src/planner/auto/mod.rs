@@ -1,7 +1,8 @@
 //! The default strategy, which chooses sites, copy routes, instances, order and backups together.
 //!
 //! It first places tasks with time left out ([`placement`]) and sizes a fleet for each placement ([`seeds`]).
-//! It then anneals the best of those drafts ([`moves`]), judging each by the builder's own times and prices.
+//! It then anneals the best of those drafts ([`moves`]), judging each by the builder's own times and prices,
+//! and where there are many instances has them [`trade`] tasks, which is far quicker to judge.
 
 mod aim;
 mod anneal;
@@ -13,9 +14,11 @@ mod layout;
 mod moves;
 mod packer;
 mod placement;
+mod previous;
 mod search;
 mod seeds;
 mod tariff;
+mod trade;
 
 use self::aim::Aim;
 use self::guide::Guide;

@@ -1,6 +1,6 @@
 //! Plays a draft into the builder, choosing an instance wherever the draft leaves that open.
 
-use super::aim::{Aim, Score};
+use super::aim::{Aim, Score, nearly_saved};
 use super::draft::{Berth, Draft, Step};
 use super::guide::{Guide, Taste, lost_seconds};
 use crate::api::Objective;
@@ -281,14 +281,10 @@ impl<'a> Packer<'a> {
     fn judge(&mut self) -> Score {
         let (cx, outcome) = (self.cx, self.schedule.outcome());
         let span = outcome.makespan - cx.start.now;
-        let (mut nearly_saved, mut powers, mut used) = (0.0, 0.0, 0.0);
+        let (mut rounding, mut powers, mut used) = (0.0, 0.0, 0.0);
         for instance in self.schedule.instances().iter().filter(|instance| instance.runs > 0) {
             let (lease, pool) = (instance.lease(cx), &cx.problem.pools[instance.pool]);
-            let (length, price) = (lease.end - lease.start, cx.machines[instance.pool].price);
-            let billed = pool.billed(length);
-            let step = if billed > pool.minimum { pool.increment } else { billed.max(pool.increment) };
-            // The less of its last increment a lease uses, the more of that counts as won back.
-            nearly_saved += 0.5 * price * step * (1.0 - (1.0 - (billed - length) / step).max(0.0).sqrt());
+            rounding += cx.machines[instance.pool].price * nearly_saved(pool, lease.end - lease.start);
             powers += ((instance.last - cx.start.now) / span.max(f64::MIN_POSITIVE)).powi(4);
             used += 1.0;
         }
@@ -301,7 +297,7 @@ impl<'a> Packer<'a> {
             outcome,
             span,
             expected_cost: outcome.cost.total() + self.losses(),
-            nearly_saved,
+            nearly_saved: rounding,
             soft_span,
             tardiness,
         }
@@ -317,11 +313,8 @@ impl<'a> Packer<'a> {
                 &self.cx.machines[instance.pool],
                 &self.cx.jobs[run.task],
             );
-            let (born, share) = (
-                instance.first - pool.startup,
-                (job.cpu / machine.cpu).max(job.memory / machine.memory).max(0.0),
-            );
-            sum + machine.price * share * lost_seconds(pool, run.start - born, run.end - born)
+            let born = instance.first - pool.startup;
+            sum + machine.price * machine.share(job) * lost_seconds(pool, run.start - born, run.end - born)
         })
     }
 }

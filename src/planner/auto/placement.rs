@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::draft::Draft;
 use super::tariff::{Load, Tariff};
 use crate::model::{DatasetId, SiteId, SiteSet, TaskId};
 
@@ -23,10 +24,9 @@ pub struct Placement<'a> {
 }
 
 impl<'a> Placement<'a> {
-    /// Puts each task at `hub` if it can run there, and otherwise where it adds least to those before it.
-    pub fn new(tariff: &'a Tariff<'a>, hub: Option<SiteId>) -> Self {
+    fn empty(tariff: &'a Tariff<'a>) -> Self {
         let cx = tariff.cx;
-        let mut placement = Self {
+        Self {
             tariff,
             sites: vec![None; cx.jobs.len()],
             loads: vec![Load::default(); cx.problem.sites.len()],
@@ -34,7 +34,19 @@ impl<'a> Placement<'a> {
                 .map(|dataset| cx.destination(dataset).map(|site| (site, 1)).into_iter().collect())
                 .collect(),
             work: 0,
-        };
+        }
+    }
+
+    /// The sites of the steps of `draft`.
+    pub fn of(tariff: &'a Tariff<'a>, draft: &Draft) -> Self {
+        let mut placement = Self::empty(tariff);
+        draft.steps.iter().for_each(|step| placement.set(step.task(), Some(step.site())));
+        placement
+    }
+
+    /// Puts each task at `hub` if it can run there, and otherwise where it adds least to those before it.
+    pub fn new(tariff: &'a Tariff<'a>, hub: Option<SiteId>) -> Self {
+        let (cx, mut placement) = (tariff.cx, Self::empty(tariff));
         for &task in &cx.tasks {
             let sites = cx.sites_for(task);
             let site =
@@ -48,7 +60,18 @@ impl<'a> Placement<'a> {
         &self.sites
     }
 
-    fn set(&mut self, task: TaskId, site: Option<SiteId>) {
+    /// Moves `task` to `site`, and gives what that adds to the price of copies.
+    pub fn send(&mut self, task: TaskId, site: SiteId) -> f64 {
+        let problem = self.tariff.cx.problem;
+        let datasets = || problem.tasks[task].datasets();
+        let price = |this: &Self| datasets().map(|data| this.tree(data, this.origins(data))).sum::<f64>();
+        let before = price(self);
+        self.set(task, Some(site));
+        self.work += datasets().map(|data| 4 + 2 * self.needs[data].len().pow(2) as u64).sum::<u64>();
+        price(self) - before
+    }
+
+    pub fn set(&mut self, task: TaskId, site: Option<SiteId>) {
         let (inputs, load) = (&self.tariff.cx.problem.tasks[task].inputs, self.tariff.load(task));
         if let Some(old) = std::mem::replace(&mut self.sites[task], site) {
             self.loads[old] = self.loads[old].plus(load, -1);

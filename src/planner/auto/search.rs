@@ -1,5 +1,6 @@
-//! One search for one aim: first drafts, a race among the best, then packing and polishing.
+//! One search for one aim: first drafts, a race among the best, then packing, trading and polishing.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use itertools::Itertools;
@@ -11,19 +12,24 @@ use super::guide::Guide;
 use super::layout::Layout;
 use super::moves::Phase;
 use super::packer::{Offers, Packer};
+use super::previous::carry_on;
 use super::seeds::{Candidate, sow};
 use super::tariff::{Tariff, Terms};
+use super::trade::{suitability, trade};
 use crate::api::Objective;
-
 use crate::planner::strategies::Settings;
 
 /// Work is always split into this many lanes, so that the plan does not depend on the machine.
 const LANES: usize = 2;
 /// A lane with less work than this is not worth a thread.
-const THREAD_WORTHY: u64 = 100_000;
+const THREAD_WORTHY: u64 = 500_000;
 
 /// A draft whose promise is this much worse than the best, in logarithms, is not worth a walk.
 const FAR_BEHIND: f64 = 0.3;
+
+/// Packing goes on, for at most so many short rounds, while the last two have gained this share.
+const MOST_SLICES: usize = 6;
+const WORTH_PACKING: f64 = 0.015;
 
 /// What all searches of one planning share.
 pub struct Searcher<'a> {
@@ -40,6 +46,41 @@ pub struct Searcher<'a> {
 pub enum Scope {
     Anywhere,
     OneSite,
+}
+
+/// A kind of walk from one draft to better ones.
+#[derive(Clone, Copy)]
+enum Walk {
+    Anneal(Phase),
+    Trade,
+}
+
+/// Walks side by side, from the best drafts of the round before.
+struct Round {
+    walk: Walk,
+    /// How many drafts the walks start from, for each repeat.
+    drafts: usize,
+    heat: (f64, f64),
+    /// Its share of the race's work.
+    share: f64,
+}
+
+/// The drafts still in the race, and the best that was ever in it.
+struct Race {
+    field: Vec<Candidate>,
+    best: Candidate,
+    /// The work of each lane in all rounds.
+    work: f64,
+    /// Small problems are done with sooner, and gain more from several walks than from a long one.
+    repeats: usize,
+}
+
+impl Race {
+    /// A narrow miss of the goal is worth a try at first, but the later rounds must count.
+    fn drop_misses(&mut self, aim: &Aim) {
+        self.field.retain(|candidate| aim.miss(&candidate.score) <= aim.miss(&self.best.score));
+        self.field.push(self.best.clone());
+    }
 }
 
 struct Search<'a> {
@@ -68,6 +109,9 @@ impl<'a> Searcher<'a> {
             Search { searcher: self, guide: self.guide, aim, scope, budget, lanes: lanes.collect() };
         let mut field = search.first_drafts();
         field.extend(known.cloned());
+        if let Some(plan) = self.guide.cx.start.previous.as_ref().filter(|_| scope == Scope::Anywhere) {
+            field.extend(carry_on(self.guide.cx, &mut search.lanes[0].0, plan));
+        }
         search.improve(field)
     }
 }
@@ -193,43 +237,81 @@ impl<'a> Search<'a> {
             .collect()
     }
 
-    fn improve(&mut self, mut field: Vec<Candidate>) -> Option<Candidate> {
-        let (guide, scope, aim) = (self.guide, self.scope, self.aim);
-        let better = |a: Candidate, b: Candidate| if aim.prefers(&b.score, &a.score) { b } else { a };
-        let mut best = field.iter().cloned().reduce(better)?;
-        let left = self.budget.saturating_sub(self.lanes[0].0.work) as f64;
-        let pack = if aim.minimize == Objective::Cost { 0.6 } else { 0.15 };
-        // Small problems are done with sooner, and gain more from several walks than from a long one.
-        let tasks = guide.cx.tasks.len() as f64;
-        let repeats = (left / (guide.packing_work as f64 * 3.0 * tasks * tasks)).clamp(1.0, 8.0) as usize;
-        // Each round: the phase, the walks of each lane, from how many drafts, the heat, and its share.
-        let rounds = [
-            (Phase::Pack, 2 * repeats, 4 * repeats, (1.0, 0.2), 0.4 * pack),
-            (Phase::Pack, repeats, 2 * repeats, (1.0, 0.3), 0.3 * pack),
-            (Phase::Pack, repeats, repeats, (0.3, 0.05), 0.3 * pack),
-            (Phase::Polish, repeats, 2 * repeats, (1.0, 0.1), 0.7 * (1.0 - pack)),
-            (Phase::Polish, 1, 1, (0.15, 0.01), 0.3 * (1.0 - pack)),
-        ];
-        for (round, (phase, walks, drafts, heat, share)) in rounds.into_iter().enumerate() {
-            if aim.is_reached(&best.score) {
+    fn improve(&mut self, field: Vec<Candidate>) -> Option<Candidate> {
+        let best = field.iter().cloned().reduce(|a, b| self.better(a, b))?;
+        let (work, tasks) =
+            (self.budget.saturating_sub(self.lanes[0].0.work) as f64, best.draft.steps.len() as f64);
+        let repeats =
+            (work / (self.guide.packing_work as f64 * 3.0 * tasks * tasks)).clamp(1.0, 8.0) as usize;
+        let mut race = Race { field, best, work, repeats };
+        let left = 1.0 - self.pack(&mut race);
+        let trades = 0.85 * left * suitability(&self.aim, &race.best.draft);
+        let (polishing, polish) = (Walk::Anneal(Phase::Polish), left - trades);
+        for round in [
+            Round { walk: Walk::Trade, drafts: 2, heat: (1.0, 0.2), share: 0.7 * trades },
+            Round { walk: Walk::Trade, drafts: 1, heat: (0.3, 0.05), share: 0.3 * trades },
+            Round { walk: polishing, drafts: 2, heat: (1.0, 0.1), share: 0.7 * polish },
+        ] {
+            race.drop_misses(&self.aim);
+            self.race(&mut race, round);
+        }
+        (race.field, race.repeats) = (vec![race.best.clone()], 1);
+        self.race(&mut race, Round { walk: polishing, drafts: 1, heat: (0.15, 0.01), share: 0.3 * polish });
+        Some(self.without_delays(race.best))
+    }
+
+    /// Runs the rounds that choose sites and fleets, and gives the share of the work that they took.
+    fn pack(&mut self, race: &mut Race) -> f64 {
+        let (walk, aim) = (Walk::Anneal(Phase::Pack), self.aim);
+        let slice = if aim.minimize == Objective::Cost { 0.07 } else { 0.02 };
+        self.race(race, Round { walk, drafts: 4, heat: (1.0, 0.2), share: 3.0 * slice });
+        let mut values = vec![aim.values(&race.best.score).0];
+        self.race(race, Round { walk, drafts: 2, heat: (1.0, 0.3), share: 2.0 * slice });
+        // Where trades can take over, packing goes on only for as long as it pays.
+        let least = 4 - (3.0 * suitability(&aim, &race.best.draft)) as usize;
+        let mut slices = 0;
+        while slices < MOST_SLICES {
+            values.push(aim.values(&race.best.score).0);
+            if slices >= least
+                && values[slices + 1] > values[slices.saturating_sub(1)] * (1.0 - WORTH_PACKING)
+            {
                 break;
             }
-            // A narrow miss is worth a try at first, but the later rounds must count.
-            field.retain(|candidate| round < 2 || aim.miss(&candidate.score) <= aim.miss(&best.score));
-            field.extend(Some(best.clone()).filter(|_| field.is_empty() || round + 1 == rounds.len()));
-            let starts = self.contenders(&field, drafts);
-            let walks = walks.min(starts.len().div_ceil(LANES).max(repeats));
-            let starts = starts.into_iter().cycle().take(walks * LANES).enumerate().collect_vec();
-            let work = (left * share) as u64 / walks as u64;
-            field = self.run(&starts, |&(walk, from), packer, rng| {
-                let only = from.draft.only_site().filter(|_| scope == Scope::OneSite);
-                // No one temperature suits every problem.
-                let heat = (heat.0 * 3.0_f64.powi((walk % 2 + walk / 2 % 2) as i32), heat.1);
-                anneal(guide, packer, from, Stage { phase, heat, work, only }, rng)
-            });
-            best = field.iter().cloned().fold(best, better);
+            race.drop_misses(&aim);
+            self.race(race, Round { walk, drafts: 1, heat: (0.4, 0.1), share: slice });
+            slices += 1;
         }
-        Some(self.without_delays(best))
+        (5 + slices) as f64 * slice
+    }
+
+    fn better(&self, a: Candidate, b: Candidate) -> Candidate {
+        if self.aim.prefers(&b.score, &a.score) { b } else { a }
+    }
+
+    fn race(&mut self, race: &mut Race, round: Round) {
+        if round.share == 0.0 || self.aim.is_reached(&race.best.score) {
+            return;
+        }
+        let (guide, scope, aim) = (self.guide, self.scope, self.aim);
+        let tariff = OnceLock::new();
+        let starts = self.contenders(&race.field, round.drafts * race.repeats);
+        let walks = starts.len().div_ceil(LANES).max(race.repeats);
+        let starts = starts.into_iter().cycle().take(walks * LANES).enumerate().collect_vec();
+        let work = (race.work * round.share) as u64 / walks as u64;
+        race.field = self.run(&starts, |&(walk, from), packer, rng| {
+            let only = from.draft.only_site().filter(|_| scope == Scope::OneSite);
+            // No one temperature suits every problem.
+            let heat = (round.heat.0 * 3.0_f64.powi((walk % 2 + walk / 2 % 2) as i32), round.heat.1);
+            let stage = Stage { heat, work, only };
+            match round.walk {
+                Walk::Anneal(phase) => anneal(guide, packer, from, phase, stage, rng),
+                Walk::Trade => {
+                    let tariff = tariff.get_or_init(|| Tariff::new(guide, Terms::for_aim(guide, &aim)[0]));
+                    trade(tariff, packer, from, stage, rng)
+                }
+            }
+        });
+        race.best = race.field.iter().cloned().fold(race.best.clone(), |a, b| self.better(a, b));
     }
 
     /// Opens earlier the berths that wait for no gain: first all together, then one by one.

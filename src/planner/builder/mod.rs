@@ -19,7 +19,7 @@ pub use stores::{Arrival, Route, Way};
 use self::staging::Staged;
 use self::stores::Stores;
 use super::Context;
-use crate::model::{DatasetId, PoolId, Run, SiteId, TaskId};
+use crate::model::{PoolId, Run, SiteId, TaskId};
 
 /// An index into [`Schedule::instances`]. The open leases of the start come first.
 pub type InstanceId = usize;
@@ -144,11 +144,6 @@ impl<'a> Schedule<'a> {
         Some(self.ends[task]).filter(|end| end.is_finite())
     }
 
-    /// When `dataset`, whose producer must be placed, could be at `site`.
-    pub fn dataset_arrival(&self, dataset: DatasetId, site: SiteId) -> Arrival {
-        self.stores.quote(self.cx, dataset, site)
-    }
-
     fn after_ends(&self, task: TaskId) -> f64 {
         self.cx
             .after(task)
@@ -177,10 +172,8 @@ impl<'a> Schedule<'a> {
 
     /// The length of a run of `task` on `instance` that starts at `start`.
     fn duration(&self, task: TaskId, instance: InstanceId, start: f64) -> f64 {
-        let (job, machine) = (&self.cx.jobs[task], &self.cx.machines[self.instances[instance].pool]);
-        let missing =
-            self.cx.shared_inputs(task).iter().filter(|&&data| !self.staged.holds(data, instance, start));
-        machine.seconds(job.runtime, missing.fold(job.always_staged, |bytes, data| bytes + data.bytes))
+        let machine = &self.cx.machines[self.instances[instance].pool];
+        machine.seconds(self.cx.jobs[task].runtime, self.staged.bytes_for(self.cx, task, instance, start))
     }
 
     /// The earliest run of `task` on `instance` that does not start before `ready`.

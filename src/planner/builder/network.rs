@@ -38,6 +38,9 @@ impl Network {
 
     /// The copy that ends first: at full speed when there is room for that, or at the speed left over now.
     pub fn quote(&self, problem: &Problem, from: SiteId, to: SiteId, bytes: f64, ready: f64) -> Timing {
+        if !self.is_limited() {
+            return Timing { start: ready, end: ready + bytes / problem.copy_speed(from, to) };
+        }
         let ends = || Self::ends(problem, from, to);
         let at_speed = |speed: f64| {
             let mut start = ready;

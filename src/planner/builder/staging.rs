@@ -2,7 +2,8 @@
 //!
 //! Each dataset that is worth tracking has a small hash table of instances, and all tables share one array.
 
-use crate::model::{EPSILON, Problem};
+use crate::model::{EPSILON, Problem, TaskId};
+use crate::planner::Context;
 
 /// Staging that takes less than this share of a task's runtime is always counted, which saves tracking it.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -58,16 +59,25 @@ impl Staged {
 
     /// The entry that is, or could become, that of `instance`.
     fn find(&self, data: Shared, instance: usize) -> Option<usize> {
-        let mut places =
-            (0..data.mask + 1).map(|step| (data.offset + ((instance as u32 + step) & data.mask)) as usize);
-        places.find(|&place| {
+        for step in 0..data.mask + 1 {
+            let place = (data.offset + ((instance as u32 + step) & data.mask)) as usize;
             let key = self.entries[place].key;
-            key < self.epoch || key == self.epoch + instance as u64
-        })
+            if key < self.epoch || key == self.epoch + instance as u64 {
+                return Some(place);
+            }
+        }
+        None
+    }
+
+    /// The bytes that `task` stages if it starts on `instance` at `start`.
+    #[inline]
+    pub fn bytes_for(&self, cx: &Context, task: TaskId, instance: usize, start: f64) -> f64 {
+        let missing = cx.shared_inputs(task).iter().filter(|&&data| !self.holds(data, instance, start));
+        missing.fold(cx.jobs[task].always_staged, |bytes, data| bytes + data.bytes)
     }
 
     /// Whether a task on `instance` has finished with `data` by `time`.
-    pub fn holds(&self, data: Shared, instance: usize, time: f64) -> bool {
+    fn holds(&self, data: Shared, instance: usize, time: f64) -> bool {
         let entry = self.find(data, instance).map(|place| self.entries[place]);
         entry.is_some_and(|entry| entry.key >= self.epoch && entry.since <= time + EPSILON)
     }

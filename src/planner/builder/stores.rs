@@ -27,6 +27,19 @@ pub enum Way {
     Fastest,
 }
 
+impl Way {
+    /// The path that `dataset` takes between two sites.
+    pub(in crate::planner) fn path(self, cx: &Context, dataset: DatasetId, from: SiteId, to: SiteId) -> Path {
+        match self {
+            Self::Cheapest => cx.paths(dataset).cheapest(from, to),
+            Self::Fastest => cx.paths(dataset).fastest(from, to),
+            Self::Direct => Some(Path::direct(cx.problem, from, to))
+                .filter(|link| link.exists() && cx.usable.contains(to))
+                .unwrap_or_else(|| cx.paths(dataset).fastest(from, to)),
+        }
+    }
+}
+
 /// When data could be at a site, and what bringing it would cost. Both are infinite if it cannot be.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Arrival {
@@ -198,13 +211,7 @@ impl Stores {
     }
 
     fn path(&self, cx: &Context, dataset: DatasetId, from: SiteId, to: SiteId) -> Path {
-        match self.routes[dataset].way {
-            Way::Cheapest => cx.paths(dataset).cheapest(from, to),
-            Way::Fastest => cx.paths(dataset).fastest(from, to),
-            Way::Direct => Some(Path::direct(cx.problem, from, to))
-                .filter(|link| link.exists() && cx.usable.contains(to))
-                .unwrap_or_else(|| cx.paths(dataset).fastest(from, to)),
-        }
+        self.routes[dataset].way.path(cx, dataset, from, to)
     }
 
     /// The arrival at `to` of a dataset that is at `from` by `origin`.

@@ -57,6 +57,7 @@ impl Run {
             delivered: (0..problem.datasets.len())
                 .filter(|&data| salvage.delivered[data] && survives(data))
                 .collect(),
+            previous: self.record.plan.as_ref().map(|adopted| adopted.plan.clone()),
             ..Start::default()
         };
         let transfers = salvage.transfers.into_iter().filter(|&(dataset, _)| survives(dataset));
