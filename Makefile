@@ -78,10 +78,13 @@ chaos: SUITE := chaos
 chaos: export RUST_TEST_NOCAPTURE := 1
 chaos: ## Likewise the slow fault tests: outages, and 30 runs while everything breaks
 test-e2e chaos bench: export STOWAGE_SANDBOX := $(CURDIR)/.sandbox-test
+# The tests take turns by themselves: see tests/e2e/harness/turn.rs.
+test-e2e chaos: export RUST_TEST_THREADS := 500
 test-e2e chaos:
 	@cargo test --locked --release --test $(SUITE) --no-run
 	$(IN_OWN_SANDBOX)
-	cargo test --locked --release --test $(SUITE) -- $(FILTER) || { $(SANDBOX) logs; exit 1; }
+	cargo test --locked --release --test $(SUITE) -- $(FILTER) | sed -u '/has been running for over/d' ||
+	  { $(SANDBOX) logs; exit 1; }
 
 bench: ## Time planning, scraping, copying and runs; ONLY selects rows of the last, and skips the others
 	@$(WITH_TOOLS)

@@ -4,8 +4,8 @@
 //! and committing it. Every copy is compared with the original afterwards. The optional argument is the
 //! number of rounds, of which the median is shown.
 
-#[path = "../tests/dataplane/minio.rs"]
-mod minio;
+#[path = "../tests/dataplane/server.rs"]
+mod server;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -26,7 +26,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::minio::Minio;
+use crate::server::Minio;
 
 /// Name, number of files, and the size of each.
 const CASES: [(&str, u64, u64); 2] = [("1x1GiB", 1, 1 << 30), ("10000x4KiB", 10_000, 4 << 10)];
@@ -51,7 +51,7 @@ async fn main() -> Result<()> {
     let rounds = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(3usize).max(1);
     let servers = (Minio::start(), Minio::start());
     let (near, to) = (servers.0.bucket().await, servers.1.bucket().await);
-    let far = StoreRef { external_endpoint: Some(delay(servers.0.address.clone()).await?), ..near.clone() };
+    let far = StoreRef { external_endpoint: Some(delay(servers.0.0.address.clone()).await?), ..near.clone() };
 
     println!(
         "| Files | Added delay | Stowage | rclone | Speed-up | Stowage's peak memory |\n|---|---|---|---|---|---|"
@@ -98,7 +98,7 @@ fn generate(root: &Path, count: u64, size: u64) -> io::Result<()> {
 
 fn remote(store: &StoreRef, key: &str) -> String {
     let endpoint = store.external_endpoint.as_ref().or(store.endpoint.as_ref()).map_or("", String::as_str);
-    let keys = format!("access_key_id={},secret_access_key={}", minio::USER, minio::PASSWORD);
+    let keys = format!("access_key_id={},secret_access_key={}", server::USER, server::PASSWORD);
     format!(":s3,provider=Minio,endpoint='{endpoint}',{keys}:{}/{key}", store.url.trim_start_matches("s3://"))
 }
 
@@ -114,7 +114,7 @@ fn rclone(verb: &str, from: &str, to: &str) -> Result<()> {
 
 async fn check_and_clear(store: &StoreRef, original: &Path) -> Result<()> {
     rclone("check", &original.to_string_lossy(), &remote(store, "out"))?;
-    Ok(minio::store(store).delete_below(&store.url.parse()?, |_| false).await?)
+    Ok(server::store(store).delete_below(&store.url.parse()?, |_| false).await?)
 }
 
 /// Returns seconds, and the peak of memory in KiB.
@@ -143,7 +143,8 @@ async fn time_stowage(from: &StoreRef, to: &StoreRef, case: &str, original: &Pat
 }
 
 async fn open(run: &RunRef) -> storage::Result<Arc<Catalog>> {
-    Catalog::open(minio::store(&run.store), run, CancellationToken::new(), |error| Loud.obstacle(error)).await
+    Catalog::open(server::store(&run.store), run, CancellationToken::new(), |error| Loud.obstacle(error))
+        .await
 }
 
 async fn copy(from: &RunRef, to: &RunRef, source: &str) -> Result<()> {

@@ -18,6 +18,9 @@ spec:
           spec:
             description: What a hub wants of a store.
             properties:
+              dataCenter:
+                description: This site's name.
+                type: string
               page:
                 default: 0
                 description: The page of the answer that is wanted. Raise it by one after each.
@@ -104,6 +107,7 @@ spec:
                 description: The object or prefix, which the hub has checked against the grants.
                 type: string
             required:
+            - dataCenter
             - request
             - store
             - url

@@ -682,6 +682,11 @@ spec:
                   not answer.
                 nullable: true
                 type: string
+              obstacleExpires:
+                description: >-
+                  The obstacle keeps a pod from starting, and the agent gives that up in time.
+                  Any other it waits out.
+                type: boolean
               offer:
                 description: "For an offer: where the receiving site finds it."
                 nullable: true

@@ -47,6 +47,8 @@ hub:
   enabled: true
   # One leads, and the others stand by.
   replicas: 1
+  # The only namespaces, besides its own, whose Secrets and ConfigMaps the hub may get for tasks. They must exist. Empty means all.
+  secretNamespaces: []
   # In place of `image.tag`, to upgrade the hub and the agent one after the other.
   imageTag: ""
   resources:

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Reports each item as done or failed. The report's offer is this store's beacon, for other sites to read.
 pub async fn run(agent: &Agent, object: &DatasetReplica, report: &Reporter) {
-    let store = &agent.runs.store(&object.spec.run.store);
+    let store = &agent.runs.store(&object.spec.run.data_center, &object.spec.run.store);
     let name = object.metadata.uid.as_deref().unwrap_or_default();
     let trials = stream::iter(0..object.spec.datasets.len()).map(|index| async move {
         let (item, start) = (&object.spec.datasets[index], now_ms());

@@ -61,7 +61,7 @@ pub async fn live<D: Driver>(
     // It outlives the driver, so that the sweep does not have to replay the journal.
     let mut catalog = None;
     let work = async {
-        let Some(member) = &member else { return probe(&agent, &*newest(), &report).await };
+        let Some(member) = &member else { return keep_probing(&agent, sightings.clone(), &report).await };
         if finalizer(newest().meta()).is_none() {
             let add = |meta: ObjectMeta| {
                 let target = &target;
@@ -247,13 +247,26 @@ async fn clean_up<D: Driver>(agent: &Agent, driver: &D, member: &Member, object:
     }
 }
 
+/// Starts the probe afresh whenever its spec changes, as it does when the DataCenter's storage is edited.
+async fn keep_probing<K: Kind>(agent: &Agent, mut sightings: Sightings<K>, report: &Reporter) -> Infallible {
+    loop {
+        let object = sightings.borrow().object.clone();
+        let edited = sightings.wait_for(|seen| seen.object.meta().generation > object.meta().generation);
+        tokio::select! {
+            true = edited.map(|seen| seen.is_ok()) => {}
+            never = probe(agent, &*object, report) => match never {},
+        }
+    }
+}
+
 /// Tries the store over and over, and reports on time even while a try hangs.
 async fn probe(agent: &Agent, object: &impl Kind, report: &Reporter) -> Infallible {
     if let Some(object) = object.as_check() {
         super::check::run(agent, object, report).await;
         return std::future::pending().await;
     }
-    let store = agent.runs.store(&object.run().store);
+    let store = agent.runs.store(&object.run().data_center, &object.run().store);
+    store.reconfigure(&object.run().store).await;
     let name = object.uid().unwrap_or_default();
     let mut tick = tokio::time::interval(HEARTBEAT);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);

@@ -14,8 +14,8 @@ use crate::storage::{Audience, Location, Result, Store};
 const AT_ONCE: usize = 16;
 
 pub async fn answer(agent: Arc<Agent>, query: StoreQuery, sink: Sink) -> anyhow::Result<()> {
-    let StoreQuerySpec { store, url, request, .. } = query.spec;
-    let (store, home) = (agent.runs.store(&store), url.parse::<Location>()?);
+    let StoreQuerySpec { data_center, store, url, request, .. } = query.spec;
+    let (store, home) = (agent.runs.store(&data_center, &store), url.parse::<Location>()?);
     let json = match request.verb {
         Verb::List | Verb::ListAll => to_vec(&store.browse(&home, request.verb == Verb::ListAll).await?),
         Verb::Match => {

@@ -69,7 +69,7 @@ impl Reporter {
             byte_seconds: last.usage.byte_seconds,
             at: last.reported_at,
         };
-        let report = Report { obstacle: None, ..last };
+        let report = Report { obstacle: None, obstacle_expires: false, ..last };
         let draft =
             Draft { report, obstacle: None, account: None, journal_bytes: None, meter, heartbeat: false };
         Self(Arc::new(Shared { draft: Mutex::new(draft), changed: Notify::new() }))
@@ -121,6 +121,7 @@ impl Reporter {
         next.settled = draft.settled();
         next.obstacle =
             (draft.obstacle.as_ref().or(next.obstacle.as_ref())).map(|text| clean(text, MESSAGE_LIMIT));
+        next.obstacle_expires &= draft.obstacle.is_none();
         next.usage.stored_bytes = draft.meter.stored_bytes;
         next.usage.journal_bytes = last.usage.journal_bytes;
         (next.sequence, next.reported_at, next.usage.byte_seconds) =

@@ -16,7 +16,8 @@ use crate::storage::{BatchId, Catalog, Error, Keys, Result, Store, lock, persist
 pub struct Runs {
     secrets: Api<Secret>,
     fenced: CancellationToken,
-    stores: Mutex<HashMap<StoreRef, Weak<Store>>>,
+    /// By DataCenter and URL.
+    stores: Mutex<HashMap<(String, String), Weak<Store>>>,
     /// By UID and DataCenter.
     runs: Mutex<HashMap<(String, String), Weak<Run>>>,
 }
@@ -50,17 +51,18 @@ impl Runs {
         }
     }
 
-    pub fn store(&self, settings: &StoreRef) -> Arc<Store> {
-        shared(&self.stores, settings.clone(), || {
-            let (secrets, name) = (self.secrets.clone(), settings.secret.clone());
-            Store::new(settings.clone(), Box::new(move || read_keys(secrets.clone(), name.clone()).boxed()))
+    /// A batch's settings are those of the time it was made. The DataCenter's probe brings them up to date.
+    pub fn store(&self, data_center: &str, settings: &StoreRef) -> Arc<Store> {
+        shared(&self.stores, (data_center.to_owned(), settings.url.clone()), || {
+            let secrets = self.secrets.clone();
+            Store::new(settings.clone(), Box::new(move |name| read_keys(secrets.clone(), name).boxed()))
         })
     }
 
     pub fn join(&self, spec: &RunRef, id: BatchId) -> Member {
         let run = shared(&self.runs, (spec.uid.clone(), spec.data_center.clone()), || Run {
             spec: spec.clone(),
-            store: self.store(&spec.store),
+            store: self.store(&spec.data_center, &spec.store),
             fenced: self.fenced.clone(),
             members: Mutex::default(),
             catalog: tokio::sync::Mutex::default(),

@@ -138,6 +138,9 @@ pub struct Report {
     /// What is in the way, such as an image that cannot be pulled or a store that does not answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
+    /// The obstacle keeps a pod from starting, and the agent gives that up in time. Any other it waits out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub obstacle_expires: bool,
     /// How many attempts were repeated, by reason.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retries: std::collections::BTreeMap<String, u32>,

@@ -32,6 +32,8 @@ pub struct DataQuerySpec {
 #[kube(group = "stowage.dev", version = "v1alpha1", kind = "StoreQuery", plural = "storequeries", namespaced)]
 #[kube(status = "Page", doc = "A request from the hub to a site's agent, to list objects or to sign URLs.")]
 pub struct StoreQuerySpec {
+    /// This site's name.
+    pub data_center: String,
     /// This site's store.
     pub store: StoreRef,
     /// The object or prefix, which the hub has checked against the grants.

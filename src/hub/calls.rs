@@ -43,6 +43,7 @@ pub fn unless<T>(code: u16, answer: anyhow::Result<T>) -> anyhow::Result<Option<
     }
 }
 
+pub const FORBIDDEN: u16 = 403;
 pub const NOT_FOUND: u16 = 404;
 pub const CONFLICT: u16 = 409;
 

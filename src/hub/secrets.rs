@@ -1,14 +1,17 @@
 //! Reads the Secrets and ConfigMaps that tasks name, to copy just those keys into member clusters.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 
 use anyhow::Context;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::ObjectMeta;
-use kube::{Api, Client};
+use kube::core::NamespaceResourceScope;
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
 
-use super::calls::{NOT_FOUND, timely, unless};
+use super::calls::{FORBIDDEN, NOT_FOUND, timely, unless};
 use crate::api::{KeyRef, WorkflowSpec, labels};
 use crate::run::{SecretCopy, SecretOrigin};
 
@@ -59,11 +62,7 @@ pub async fn read(client: &Client, namespace: &str, copy: &SecretCopy) -> anyhow
 /// Just the data that is named, with the metadata of the object that holds it.
 async fn fetch(client: &Client, namespace: &str, origin: &SecretOrigin) -> anyhow::Result<Secret> {
     let missing = |what: String| anyhow::Error::new(Missing(format!("{what} in namespace {namespace}")));
-    let secret = async |name: &str| {
-        let found =
-            unless(NOT_FOUND, timely(Api::<Secret>::namespaced(client.clone(), namespace).get(name)).await)?;
-        found.ok_or_else(|| missing(format!("there is no Secret {name:?}")))
-    };
+    let secret = async |name: &str| get::<Secret>(client, namespace, name).await;
     let only = |kind: &str, KeyRef { name, key }: &KeyRef, metadata, value: Option<ByteString>| {
         let value = value.ok_or_else(|| missing(format!("there is no key {key:?} in {kind} {name:?}")))?;
         Ok(Secret { metadata, data: Some([(key.clone(), value)].into()), ..Secret::default() })
@@ -74,9 +73,7 @@ async fn fetch(client: &Client, namespace: &str, origin: &SecretOrigin) -> anyho
             only("Secret", key, found.metadata, found.data.and_then(|mut data| data.remove(&key.key)))
         }
         SecretOrigin::ConfigMapKey(key) => {
-            let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
-            let found = unless(NOT_FOUND, timely(api.get(&key.name)).await)?;
-            let found = found.ok_or_else(|| missing(format!("there is no ConfigMap {:?}", key.name)))?;
+            let found = get::<ConfigMap>(client, namespace, &key.name).await?;
             let text = found.data.and_then(|mut data| data.remove(&key.key));
             only("ConfigMap", key, found.metadata, text.map(|text| ByteString(text.into_bytes())))
         }
@@ -85,4 +82,18 @@ async fn fetch(client: &Client, namespace: &str, origin: &SecretOrigin) -> anyho
             _ => Err(missing(format!("Secret {name:?} is not of type {}", PULL_TYPES[0]))),
         },
     }
+}
+
+async fn get<K>(client: &Client, namespace: &str, name: &str) -> anyhow::Result<K>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+{
+    let what = format!("{} {name:?} in namespace {namespace}", K::kind(&()));
+    let answer = timely(Api::namespaced(client.clone(), namespace).get(name)).await;
+    let cause = match unless(FORBIDDEN, unless(NOT_FOUND, answer))? {
+        Some(Some(found)) => return Ok(found),
+        Some(None) => format!("there is no {what}"),
+        None => format!("the hub may not get {what}: see the chart's hub.secretNamespaces"),
+    };
+    Err(Missing(cause).into())
 }

@@ -55,7 +55,10 @@ pub fn permit(
         location::check_path(path).map_err(anyhow::Error::msg)?;
     }
     let store = (&fleet.cloud.data_centers[endpoint.site].spec.storage).into();
-    Ok(Permitted(data_center.clone(), StoreQuerySpec { store, url, request, page: 0 }))
+    Ok(Permitted(
+        data_center.clone(),
+        StoreQuerySpec { data_center: data_center.clone(), store, url, request, page: 0 },
+    ))
 }
 
 pub async fn ask(fleet: &Fleet, namespace: &str, query: Permitted) -> anyhow::Result<Asked<StoreQuery>> {

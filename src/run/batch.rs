@@ -138,6 +138,7 @@ pub(super) struct Link {
     pub resends: u32,
     /// The released datasets that the agent has dropped.
     pub freed: IdSet,
+    pub stall: Option<super::stalls::Stall>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

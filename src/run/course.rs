@@ -30,6 +30,9 @@ impl Run {
         if self.record.outcome.is_none() {
             self.enforce_ban();
         }
+        if self.record.outcome.is_none() {
+            self.end_if_stalled();
+        }
         if self.record.outcome.is_some() {
             return self.close();
         }

@@ -29,6 +29,7 @@ mod render;
 mod replan;
 mod reuse;
 pub mod sim;
+mod stalls;
 mod steer;
 mod summary;
 mod usage;

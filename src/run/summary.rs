@@ -121,7 +121,7 @@ impl Run {
         }
     }
 
-    fn obstacle(&self, batch: &Batch) -> Option<String> {
+    pub(super) fn obstacle(&self, batch: &Batch) -> Option<String> {
         let obstacle = batch.report.obstacle.as_ref().filter(|_| batch.life == Life::Exists)?;
         let (_, item) = batch.open().next()?;
         let what = match batch.work {

@@ -19,8 +19,8 @@ use crate::api::StoreRef;
 /// The values of a Secret. Only the keys that this module names are ever looked at.
 pub type Keys = BTreeMap<String, String>;
 
-/// Reads the store's Secret as it is now.
-pub type Credentials = Box<dyn Fn() -> BoxFuture<'static, Result<Keys>> + Send + Sync>;
+/// Reads the store's Secret, given its name, as it is now.
+pub type Credentials = Box<dyn Fn(Option<String>) -> BoxFuture<'static, Result<Keys>> + Send + Sync>;
 
 pub(super) trait Bucket: ObjectStore + MultipartStore + Signer {}
 

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::credentials::{Bucket, connect};
-use super::{Credentials, Error, Keys, Location, Result};
+use super::{Credentials, Error, Keys, Location, Result, lock};
 use crate::api::{RunRef, StoreRef};
 
 /// How long a signed URL works, unless the credentials that signed it end sooner.
@@ -32,7 +32,7 @@ pub enum Audience {
 }
 
 pub struct Store {
-    settings: StoreRef,
+    settings: std::sync::Mutex<StoreRef>,
     credentials: Credentials,
     session: Mutex<Session>,
 }
@@ -41,7 +41,7 @@ struct Session {
     keys: Result<Keys>,
     read_at: Option<Instant>,
     suspect: bool,
-    /// Grows whenever the keys change.
+    /// Grows whenever the keys or the settings change.
     edition: u64,
     buckets: HashMap<(String, Audience), Arc<dyn Bucket>>,
 }
@@ -55,11 +55,21 @@ impl Store {
             edition: 0,
             buckets: HashMap::new(),
         };
-        Self { settings, credentials, session: Mutex::new(session) }
+        Self { settings: settings.into(), credentials, session: Mutex::new(session) }
+    }
+
+    /// Reaches the same objects in another way from now on.
+    pub async fn reconfigure(&self, settings: &StoreRef) {
+        let mut session = self.session.lock().await;
+        if std::mem::replace(&mut *lock(&self.settings), settings.clone()) != *settings {
+            session.read_at = None;
+            session.edition += 1;
+            session.buckets.clear();
+        }
     }
 
     pub(super) fn root(&self) -> Result<Location> {
-        self.settings.url.parse()
+        lock(&self.settings).url.parse()
     }
 
     /// The prefix of a run's private data at this site.
@@ -80,7 +90,8 @@ impl Store {
         let suspect = session.suspect || session.keys.is_err() || session.buckets.is_empty();
         let lifetime = if suspect { SUSPECT_KEYS_LIFETIME } else { KEYS_LIFETIME };
         if session.read_at.is_none_or(|time| time.elapsed() > lifetime) {
-            let keys = (self.credentials)().await;
+            let secret = lock(&self.settings).secret.clone();
+            let keys = (self.credentials)(secret).await;
             // Work goes on with the last keys while the API server is away.
             let keep = matches!(keys, Err(Error::Unavailable(_))) && !session.buckets.is_empty();
             if !keep && keys != session.keys {
@@ -98,13 +109,13 @@ impl Store {
         self.endpoint(Audience::OtherSites).is_some_and(|endpoint| endpoint.starts_with("http:"))
     }
 
-    pub(super) fn endpoint(&self, audience: Audience) -> Option<&str> {
-        let external =
-            self.settings.external_endpoint.as_deref().filter(|_| audience == Audience::OtherSites);
-        external.or(self.settings.endpoint.as_deref())
+    pub(super) fn endpoint(&self, audience: Audience) -> Option<String> {
+        let settings = lock(&self.settings);
+        let external = settings.external_endpoint.as_ref().filter(|_| audience == Audience::OtherSites);
+        external.or(settings.endpoint.as_ref()).cloned()
     }
 
-    /// Changes when the credentials do, after which URLs signed earlier may stop working.
+    /// Changes when the credentials or the settings do, after which URLs signed earlier may stop working.
     pub async fn edition(&self) -> u64 {
         self.session().await.edition
     }
@@ -116,7 +127,8 @@ impl Store {
             return Ok(bucket.clone());
         }
         let keys = session.keys.as_ref().map_err(|error| Error::Unavailable(error.to_string()))?;
-        let bucket = connect(&self.settings, keys, &at.bucket, self.endpoint(audience))?;
+        let endpoint = self.endpoint(audience);
+        let bucket = connect(&lock(&self.settings), keys, &at.bucket, endpoint.as_deref())?;
         session.buckets.insert(key, bucket.clone());
         Ok(bucket)
     }

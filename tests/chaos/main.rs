@@ -8,7 +8,10 @@ pub mod harness;
 #[path = "../dataplane/proxy.rs"]
 pub mod proxy;
 
+mod agents;
 mod havoc;
+mod leader;
 mod outages;
 mod sizes;
 mod storm;
+mod upgrade;

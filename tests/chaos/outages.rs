@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::admin::{Undo, await_unready, crash, cut, data_center, leader, outage_grace};
-use crate::harness::specs::{GATE, anchor, result, task};
-use crate::harness::{HUB, SITES, Tenant, await_sites, kubectl, sandbox, wait_until};
+use crate::harness::admin::{
+    Undo, await_unready, change_hub, crash, cut, data_center, edit, freeze, leader, outage_grace,
+};
+use crate::harness::specs::{GATE, anchor, result, source, task};
+use crate::harness::{HUB, SITES, Tenant, await_sites, kubectl, wait_until};
 
 /// The cheapest, and so where a task goes that nothing draws elsewhere.
 const SITE: &str = "us-west";
@@ -14,7 +16,10 @@ const MINUTE_PRICES: [f64; 2] = [0.134 / 60.0, 0.192 / 60.0];
 /// Its result names the pod that made it.
 fn gated() -> Value {
     let script = format!("{GATE}; printf %s $(hostname) >/stowage/out/pod");
-    json!({"datasets": [result("pod", "us-east")], "tasks": [task("a", &script, json!({"outputs": ["pod"]}))]})
+    let mut pod = result("pod", "us-east");
+    // At the default estimate, its copy would cost more than running here saves.
+    pod["size"] = json!(100);
+    json!({"datasets": [pod], "tasks": [task("a", &script, json!({"outputs": ["pod"]}))]})
 }
 
 fn await_no_remains(tenant: &Tenant) {
@@ -89,11 +94,35 @@ fn a_workflow_is_deleted_while_its_store_hangs_and_swept_when_it_answers() {
     let _grace = outage_grace("20s");
     let run = tenant.submit("w", gated());
     run.running(1);
-    let frozen = Undo::with([sandbox(&format!("kill {SITE} minio CONT"))]);
-    sandbox(&format!("kill {SITE} minio STOP")).text();
+    let frozen = freeze(SITE, "minio");
     await_unready(SITE, "StoreUnavailable");
     run.delete();
     drop(frozen);
-    await_sites();
     await_no_remains(&tenant);
+}
+
+#[test]
+fn a_path_between_ready_sites_that_stays_closed_fails_the_run_which_can_be_retried() {
+    let tenant = Tenant::exclusive("closed");
+    let _bound = change_hub("set env", "STOWAGE_GIVE_UP_AFTER=15s", "STOWAGE_GIVE_UP_AFTER-");
+    let elsewhere = data_center("us-east")["spec"]["storage"]["endpoint"].take();
+    let closed = edit(SITE, json!({"storage": {"externalEndpoint": elsewhere}}));
+    tenant.put(SITE, "far", "across");
+    tenant.put("eu-central", "here", "");
+    let datasets = [source("far", SITE), anchor("here", "eu-central"), result("out", "eu-central")];
+    let copy = task(
+        "a",
+        "cp /stowage/in/far /stowage/out/out",
+        json!({"inputs": ["far", "here"], "outputs": ["out"]}),
+    );
+    let run = tenant.submit("w", json!({"datasets": datasets, "tasks": [copy]}));
+    let status = run.failed();
+    assert_eq!(status.conditions.get("Failed").unwrap().reason, "Stalled");
+    assert!(status.message.contains("\"far\" waits in eu-central: cannot read"), "{}", status.message);
+
+    drop(closed);
+    run.kubectl("annotate", "stowage.dev/retry=1").text();
+    wait_until("the retry to be taken up", || run.status().observed_retry == "1");
+    run.succeeded();
+    assert_eq!(tenant.get("eu-central", "out"), b"across");
 }

@@ -10,7 +10,7 @@ fn a_dataset_of_100_000_files_crosses_clusters_as_a_few_objects() {
     let tenant = Tenant::exclusive("files");
     tenant.put("us-west", "west", "");
     tenant.put("eu-central", "eu", "");
-    let make = "mkdir /stowage/out/tree; seq 100000 | split -l 1 -a 4 - /stowage/out/tree/";
+    let make = "mkdir /stowage/out/tree; for i in $(seq 100000); do echo $i >/stowage/out/tree/$i; done";
     let add = "find /stowage/in/tree/ -type f | xargs cat | awk '{s += $1} END {printf \"%d %.0f\", NR, s}' >/stowage/out/sum";
     let run = tenant.submit(
         "w",

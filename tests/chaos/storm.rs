@@ -43,7 +43,8 @@ impl Trip {
     /// Every attempt at `split` makes another stamp, which reaches the results by two ways.
     fn manifest(&self) -> Value {
         let [a, b, c] = self.sites;
-        let split = "cd /stowage/out; mkdir tree; split -b 700000 /stowage/in/seed tree/; sleep 2
+        let split = "cd /stowage/out; mkdir tree; sleep 2
+            for i in $(seq 0 15); do dd if=/stowage/in/seed of=tree/$((10 + i)) bs=700000 skip=$i count=1; done
             cat /proc/sys/kernel/random/uuid >stamp";
         let join = format!("cd /stowage/in; sleep 2; cat tree/* {c} stamp >/stowage/out/whole");
         let sign = format!("cd /stowage/in; cat whole {a} >/stowage/out/end; cp stamp /stowage/out/witness");

@@ -9,8 +9,8 @@ use stowage::api::Failed;
 use stowage::storage::{Account, BatchId, Error, Key, Note, Store, Upload};
 
 use crate::files::{noise, write};
-use crate::minio::{PASSWORD, keys};
 use crate::proxy::Fault;
+use crate::server::{PASSWORD, keys};
 use crate::site::{Puts, Site, binding, commit, eventually};
 
 const JOURNAL: &str = "tenant/.stowage/runs/run/dc/journal";
@@ -33,6 +33,19 @@ async fn a_new_agent_replays_everything_and_fences_the_old_one_out() {
     assert!(site.fenced.is_cancelled());
     site.restart().await;
     assert_eq!((old.task(2), site.catalog.task(2)), (None, None));
+}
+
+#[tokio::test]
+async fn the_journal_knows_its_size_across_a_restart() {
+    let mut site = Site::new().await;
+    site.produce_file(0, &noise(1000)).await;
+    site.restart().await;
+    site.produce_file(1, &noise(2000)).await;
+    let mut stored = 0;
+    for page in site.keys(JOURNAL).await {
+        stored += site.get(&format!("{JOURNAL}/{page}")).await.unwrap().len() as u64;
+    }
+    assert_eq!(*site.catalog.journal_bytes().borrow(), stored);
 }
 
 #[tokio::test]
@@ -109,13 +122,13 @@ async fn a_sweep_takes_only_uploads_that_were_never_committed() {
 }
 
 #[tokio::test]
-async fn a_rotated_secret_is_picked_up_and_never_told() {
+async fn on_s3_a_rotated_secret_is_picked_up_and_never_told() {
     let site = Site::new().await;
     let password = Arc::new(Mutex::new("MARKER"));
     let secret = password.clone();
     let store = Store::new(
         site.run.store.clone(),
-        Box::new(move || std::future::ready(Ok(keys(&secret.lock().unwrap()))).boxed()),
+        Box::new(move |_| std::future::ready(Ok(keys(&secret.lock().unwrap()))).boxed()),
     );
     let refusal = store.probe("p").await.unwrap_err().to_string();
     assert!(refusal.ends_with("SignatureDoesNotMatch") && !refusal.contains("MARKER"), "{refusal}");

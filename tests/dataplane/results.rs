@@ -7,13 +7,14 @@ use stowage::api::{FailureReason, Orders, ReplicaItem, Role};
 use stowage::storage::{Audience, BatchId};
 
 use crate::files::{LARGE, assortment, noise};
-use crate::minio::{PASSWORD, USER, client};
 use crate::proxy::Fault;
-use crate::site::{Site, eventually};
+use crate::server::{PASSWORD, USER, client};
+use crate::site::{Site, eventually, is_azure};
 
 async fn mode(site: &Site, key: &str) -> String {
-    let url = site.direct.sign(Method::HEAD, &site.at(key), Audience::ThisSite).await.unwrap();
-    client().head(url).send().await.unwrap().headers()["x-amz-meta-mode"].to_str().unwrap().into()
+    let url = site.direct.sign(Method::GET, &site.at(key), Audience::ThisSite).await.unwrap();
+    let header = if is_azure() { "x-ms-meta-mode" } else { "x-amz-meta-mode" };
+    client().get(url).send().await.unwrap().headers()[header].to_str().unwrap().into()
 }
 
 /// How many multipart uploads of an object are open. `object_store` has no call for it.
@@ -42,7 +43,12 @@ async fn a_tree_arrives_with_nothing_dropped() {
     site.produce(0, &root).await;
     site.inside.spoil(Method::PUT, "/out/bin", Fault::LoseAnswer, 1);
     site.inside.spoil(Method::PUT, "/out/odd", Fault::AlterRequest, 1);
-    site.inside.spoil(Method::PUT, "partNumber=2", Fault::AlterRequest, 1);
+    site.inside.spoil(
+        Method::PUT,
+        if is_azure() { "blockid" } else { "partNumber=2" },
+        Fault::AlterRequest,
+        1,
+    );
     let report = site.settle("result", Role::Result, site.item(0, "out")).await;
 
     let keys =
@@ -106,7 +112,7 @@ async fn overwriting_leaves_nothing_of_the_older_result() {
 }
 
 #[tokio::test]
-async fn an_interrupted_delivery_leaves_no_parts_and_is_taken_up_again() {
+async fn on_s3_an_interrupted_delivery_leaves_no_parts_and_is_taken_up_again() {
     let mut site = Site::new().await;
     let root = site.path();
     assortment(&root, LARGE);
@@ -126,7 +132,7 @@ async fn an_interrupted_delivery_leaves_no_parts_and_is_taken_up_again() {
 }
 
 #[tokio::test]
-async fn parts_that_an_agent_could_not_abort_are_removed_by_the_next() {
+async fn on_s3_parts_that_an_agent_could_not_abort_are_removed_by_the_next() {
     let mut site = Site::new().await;
     site.produce_file(0, &noise(LARGE)).await;
     site.inside.spoil(Method::PUT, "partNumber=1", Fault::Hang, 1);

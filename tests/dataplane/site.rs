@@ -17,10 +17,12 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::minio::{self, Minio};
+use crate::azurite::Azurite;
 use crate::proxy::Proxy;
+use crate::server::{self, Minio};
 
 static MINIO: LazyLock<Minio> = LazyLock::new(Minio::start);
+static AZURITE: LazyLock<Azurite> = LazyLock::new(Azurite::start);
 /// Less than the larger test datasets.
 const BUDGET: usize = 16 << 20;
 
@@ -54,6 +56,10 @@ impl Links for Gets<'_> {
     }
 }
 
+pub fn is_azure() -> bool {
+    std::env::var_os("AZURITE").is_some()
+}
+
 /// The batch that the tests' tasks belong to.
 pub fn binding() -> BatchId {
     BatchId::of("binding")
@@ -65,9 +71,17 @@ pub fn commit(batch: BatchId, task: Id) -> Commit {
 
 impl Site {
     pub async fn new() -> Self {
-        let bucket = MINIO.bucket().await;
-        let (inside, outside) = (Proxy::start(&MINIO.address).await, Proxy::start(&MINIO.address).await);
-        let (endpoint, external_endpoint) = (Some(inside.endpoint.clone()), Some(outside.endpoint.clone()));
+        let (bucket, address) = match is_azure() {
+            true => (AZURITE.bucket().await, &AZURITE.0.address),
+            false => (MINIO.bucket().await, &MINIO.0.address),
+        };
+        let (inside, outside) = (Proxy::start(address).await, Proxy::start(address).await);
+        let [endpoint, external_endpoint] = [&inside, &outside].map(|proxy| {
+            bucket
+                .endpoint
+                .as_ref()
+                .map(|direct| direct.replace(&format!("http://{address}"), &proxy.endpoint))
+        });
         let store = StoreRef { endpoint, external_endpoint, ..bucket.clone() };
         let run = RunRef {
             uid: "run".into(),
@@ -77,14 +91,14 @@ impl Site {
             store,
         };
         let fenced = CancellationToken::new();
-        let catalog = Catalog::open(minio::store(&run.store), &run, fenced.clone(), |_| {}).await.unwrap();
+        let catalog = Catalog::open(server::store(&run.store), &run, fenced.clone(), |_| {}).await.unwrap();
         let (transfer, scratch) = (Arc::new(Transfer::new(BUDGET)), tempfile::tempdir().unwrap());
-        Self { run, catalog, transfer, fenced, inside, outside, direct: minio::store(&bucket), scratch }
+        Self { run, catalog, transfer, fenced, inside, outside, direct: server::store(&bucket), scratch }
     }
 
     /// Opens the catalog as a new agent would, and returns the old agent's.
     pub async fn restart(&mut self) -> Arc<Catalog> {
-        let store = minio::store(&self.run.store);
+        let store = server::store(&self.run.store);
         std::mem::replace(
             &mut self.catalog,
             Catalog::open(store, &self.run, CancellationToken::new(), |_| {}).await.unwrap(),

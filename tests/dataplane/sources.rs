@@ -52,7 +52,7 @@ async fn an_absent_source_fails_by_name_and_stays_failed_after_a_restart() {
     let mut site = Site::new().await;
     site.put("empty", "").await;
     let mut items = vec![site.item(0, "absent"), site.item(1, "empty"), site.item(2, "")];
-    items[2].url = Some("s3://no-such-bucket/key".into());
+    items[2].url = Some(format!("{}-absent/key", site.run.store.url));
     let report = site.start("source", Role::Source, items.clone(), Orders::default()).settled().await;
     assert_eq!((report.done[0].id, report.failed.len()), (1, 2));
     for failed in &report.failed {
@@ -94,7 +94,7 @@ async fn a_source_that_is_altered_on_its_way_is_read_again() {
 }
 
 #[tokio::test]
-async fn two_readings_that_are_wrong_alike_do_not_overrule_an_etag() {
+async fn on_s3_two_readings_that_are_wrong_alike_do_not_overrule_an_etag() {
     let site = Site::new().await;
     site.put("in", "x").await;
     site.settle("source", Role::Source, site.item(0, "in")).await;
@@ -109,7 +109,7 @@ async fn a_signed_url_opens_one_object_for_one_method() {
     site.put("two", "2").await;
     let url = site.direct.sign(Method::GET, &site.at("one"), Audience::OtherSites).await.unwrap();
     let status =
-        async |method, url: &str| crate::minio::client().request(method, url).send().await.unwrap().status();
+        async |method, url: &str| crate::server::client().request(method, url).send().await.unwrap().status();
     assert_eq!(status(Method::GET, &url).await, 200);
     assert_eq!(status(Method::GET, &url.replace("/one?", "/two?")).await, 403);
     assert_eq!(status(Method::DELETE, &url).await, 403);

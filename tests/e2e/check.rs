@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::admin::{add_site, data_center, edit};
-use crate::harness::{Tenant, await_sites, kubectl, stowage};
+use crate::harness::{HUB, Tenant, await_sites, kubectl, stowage};
 
 #[test]
 fn a_sound_installation_passes_and_is_left_as_it_was() {
@@ -24,7 +24,10 @@ fn each_mistake_fails_its_own_row() {
     let _turn = Tenant::exclusive("mistakes");
     let elsewhere = data_center("us-east")["spec"]["storage"]["endpoint"].take();
     let grants = json!([{"url": "s3://absent/", "namespaces": ["default"]}]);
-    let _edit = edit("us-west", json!({"storage": {"externalEndpoint": elsewhere, "grants": grants}}));
+    let pools = json!([{"instanceType": "e2-standard-4", "maxInstances": 1, "cpu": 999}]);
+    let storage = json!({"externalEndpoint": elsewhere, "grants": grants});
+    let _edit = edit("us-west", json!({"storage": storage, "pools": pools}));
+    kubectl(HUB, "wait datacenter/us-west --for condition=PoolsFit=False --timeout 240s").text();
     let mut spec = data_center("eu-central")["spec"].take();
     spec["cluster"]["kubeconfigSecretRef"]["name"] = "absent".into();
     let _site = add_site("keyless", &spec);
@@ -37,9 +40,13 @@ fn each_mistake_fails_its_own_row() {
         "keyless status",
         "keyless cluster",
         "us-east copy from us-west",
+        "us-west status",
         "us-west read s3://absent/",
     ];
     assert_eq!(failed, expected, "{table}");
-    assert!(["NoSuchBucket", "skipped", "5 of"].iter().all(|part| table.contains(part)), "{table}");
+    assert!(
+        ["NoSuchBucket", "999 CPUs", "skipped", "6 of"].iter().all(|part| table.contains(part)),
+        "{table}"
+    );
     stowage("check us-east eu-central").text();
 }

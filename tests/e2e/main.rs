@@ -18,7 +18,6 @@ mod failures;
 mod fanout;
 mod install;
 mod join;
-mod leader;
 mod manual;
 mod metrics;
 mod obstacles;

@@ -4,7 +4,7 @@ use serde_json::json;
 use stowage::api::labels;
 
 use crate::harness::admin::Undo;
-use crate::harness::specs::{GATE, anchor, result, task};
+use crate::harness::specs::{GATE, anchor, result, source, task};
 use crate::harness::{Tenant, kubectl, rclone, wait_until};
 
 const SITE: &str = "us-west";
@@ -105,6 +105,28 @@ fn a_replica_whose_objects_were_deleted_is_made_again() {
     run.succeeded();
     assert_eq!(tenant.get(SITE, "size"), b"100000\n");
     assert!(run.events("DataLost")[0].contains("bulk"));
+}
+
+#[test]
+fn data_stays_for_a_reader_that_retries_and_a_source_that_was_replaced_is_read_anew() {
+    let tenant = Tenant::new("reread");
+    tenant.put("us-east", "here", "");
+    // The retry has a fresh pod, and so reads both inputs from the store.
+    let last = "test $STOWAGE_ATTEMPT = 2; cmp /stowage/in/far /stowage/in/made; head -c 3 /stowage/in/far";
+    for text in ["old", "new"] {
+        tenant.put(SITE, "far", text.repeat(10_000));
+        let retrying =
+            json!({"inputs": ["here", "far", "made"], "outputs": [text], "retries": 1, "isolate": true});
+        let spec = json!({
+            "datasets": [source("far", SITE), anchor("here", "us-east"), result(text, "us-east")],
+            "tasks": [
+                task("make", "cp /stowage/in/far /stowage/out/made", json!({"inputs": ["far"], "outputs": ["made"]})),
+                task("read", &format!("{last} >/stowage/out/{text}"), retrying),
+            ],
+        });
+        tenant.submit(text, spec).succeeded();
+        assert_eq!(tenant.get("us-east", text), text.as_bytes());
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::harness::admin::Undo;
 use crate::harness::{Cmd, HUB, Tenant, kubectl, wait_until};
 
 const MEMBER: &str = "us-west";
@@ -70,6 +71,28 @@ fn an_agent_that_is_told_its_secrets_cannot_read_the_members_kubeconfigs() {
 }
 
 #[test]
+fn a_hub_that_is_told_its_tenants_cannot_get_the_secret_of_an_agent_beside_it() {
+    let tenant = Tenant::new("beside");
+    let namespace = &tenant.namespace;
+    kubectl(MEMBER, &format!("create namespace {namespace}")).text();
+    let helm = |arguments: &str| {
+        Cmd::new("helm").words(&format!("--kube-context {MEMBER} -n {namespace} {arguments}"))
+    };
+    let _release = Undo::with([
+        helm("uninstall hub"),
+        kubectl(MEMBER, &format!("delete namespace {namespace} --wait=false")),
+    ]);
+    let values = "agent.enabled=false,crds.install=false,hub.replicas=0,hub.secretNamespaces={default}";
+    helm(&format!("install hub charts/stowage --set {values}")).text();
+
+    let get = |secret| {
+        kubectl(MEMBER, &format!("--as system:serviceaccount:{namespace}:stowage-hub get secret {secret}"))
+    };
+    get("absent --namespace default").assert_refused("not found");
+    get("storage --namespace stowage").assert_refused("cannot get");
+}
+
+#[test]
 fn in_their_own_namespace_the_accounts_write_only_their_own_state() {
     let _turn = Tenant::new("own-state");
     let attempt =
@@ -109,7 +132,7 @@ fn no_role_has_a_wildcard() {
     let roles =
         kubectl(HUB, "get clusterroles,roles --all-namespaces --selector app.kubernetes.io/name=stowage")
             .items();
-    assert_eq!(roles.len(), 8);
+    assert_eq!(roles.len(), 9);
     for role in roles {
         assert!(!role["rules"].to_string().contains('*'), "{role}");
     }

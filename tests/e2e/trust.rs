@@ -27,7 +27,7 @@ fn everything_shown(tenant: &Tenant) -> String {
 
 #[test]
 fn a_stores_key_reaches_no_task_pod_log_status_or_stored_object() {
-    let tenant = Tenant::exclusive("keys");
+    let tenant = Tenant::new("keys");
     tenant.put("us-west", "here", "");
     tenant.put("eu-central", "far", vec![1; 100_000]);
     let show = "env; tr '\\0' '\\n' </proc/1/environ || true; cat /proc/mounts; find /stowage /run /var -type f || true";

@@ -47,12 +47,28 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # To copy those that tasks name.
+---
+{{ include "stowage.binding" (list $ "hub" "ClusterRole" (list "hub")) }}
+---
+# To copy those that tasks name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "stowage.clusterMetadata" (list $ "hub" "task-secrets") }}
+rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get]
+{{- range .Values.hub.secretNamespaces | default (list "") }}
 ---
-{{ include "stowage.binding" (list $ "hub" "ClusterRole" (list "hub")) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if . }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+{{ include "stowage.clusterMetadata" (list $ "hub" "task-secrets") }}
+  {{- with . }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: stowage-task-secrets}
+subjects: [{kind: ServiceAccount, name: stowage-hub, namespace: {{ $.Release.Namespace | quote }}}]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

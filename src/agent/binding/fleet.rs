@@ -187,12 +187,17 @@ impl Fleet {
         !self.awaited.is_empty()
     }
 
-    pub fn obstacle(&self, now: Instant) -> Option<String> {
-        let live = || self.pods.values().filter(|pod| !pod.leaving);
-        let of_pod = live().find_map(|pod| Some(pod.health.obstacle.as_ref()?.message.clone()));
+    /// What a pod's transfers are waiting out.
+    pub fn transfer_obstacle(&self) -> Option<String> {
+        self.pods.values().filter(|pod| !pod.leaving).find_map(|pod| pod.obstacle.clone())
+    }
+
+    /// What keeps a pod from starting.
+    pub fn start_obstacle(&self, now: Instant) -> Option<String> {
+        let of_pod =
+            self.pods.values().filter(|pod| !pod.leaving).find_map(|pod| pod.health.obstacle.as_ref());
         let lasting = self.setback.as_ref().filter(|setback| now >= setback.since + PASSING);
-        (of_pod.or_else(|| live().find_map(|pod| pod.obstacle.clone())))
-            .or_else(|| lasting.map(|setback| setback.obstacle.message.clone()))
+        Some(of_pod.or(lasting.map(|setback| &setback.obstacle))?.message.clone())
     }
 
     pub fn hinder(&mut self, obstacle: Obstacle, now: Instant) {

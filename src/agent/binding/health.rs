@@ -197,7 +197,23 @@ impl Obstacle {
     }
 }
 
-/// Whether a refusal says that the API server is overloaded or restarting, or that the namespace is full.
+/// Whether a refusal says that the API server is overloaded or restarting, or that the namespace is full, or so
+/// new that the cluster's controllers have yet to get to it.
 fn is_passing(code: u16, message: &str) -> bool {
-    code == 429 || (code >= 500 && !message.contains("webhook")) || message.contains("exceeded quota")
+    let of_namespace = ["exceeded quota", "status unknown for quota", "error looking up service account"];
+    code == 429
+        || (code >= 500 && !message.contains("webhook"))
+        || of_namespace.iter().any(|sign| message.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_control_plane_is_waited_for_longer_than_a_rule() {
+        assert!(is_passing(403, "error looking up service account n/default: serviceaccount not found"));
+        assert!(is_passing(503, "the server is shutting down"));
+        assert!(!is_passing(500, "failed calling webhook") && !is_passing(403, "denied request"));
+    }
 }

@@ -86,7 +86,7 @@ pub async fn answer(agent: Arc<Agent>, site: Arc<Site>, question: TaskLog, sink:
     let binding = timeout(API_TIMEOUT, bindings.get_opt(&question.spec.binding)).await?.map_err(plain)?;
     let binding = binding.context("the task's output is no longer kept")?;
     let (run, uid, task) = (&binding.spec.run, binding.uid().unwrap_or_default(), question.spec.task);
-    let (store, batch) = (agent.runs.store(&run.store), BatchId::of(&uid));
+    let (store, batch) = (agent.runs.store(&run.data_center, &run.store), BatchId::of(&uid));
     let pods = Api::namespaced(site.client.clone(), &namespace);
     let reader = Reader { site, pods, binding: uid, task, sink };
 

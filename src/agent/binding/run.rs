@@ -309,7 +309,8 @@ impl Run {
         }
         let spans: Vec<_> =
             self.fleet.pods.values().filter(|_| refresh).filter_map(|pod| pod.span(now_ms())).collect();
-        let obstacle = self.fleet.obstacle(self.now).filter(|_| self.schedule.remaining > 0);
+        let [of_transfer, of_start] = [self.fleet.transfer_obstacle(), self.fleet.start_obstacle(self.now)]
+            .map(|obstacle| obstacle.filter(|_| self.schedule.remaining > 0));
         self.report.update(|report| {
             if known {
                 report.running = running;
@@ -322,7 +323,8 @@ impl Run {
             }
             report.settled = settled;
             report.progress = format!("{}/{}", report.done.len(), self.tasks.len());
-            report.obstacle = obstacle;
+            report.obstacle_expires = of_transfer.is_none() && of_start.is_some();
+            report.obstacle = of_transfer.or(of_start);
             spans.into_iter().for_each(|span| join(&mut report.usage.spans, span));
         });
     }

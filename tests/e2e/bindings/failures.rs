@@ -110,6 +110,7 @@ fn a_passing_obstacle_is_shown_and_waited_out() {
     shows("quota");
     site.kubectl("delete quota none").text();
     assert_eq!(shows("secret \"late\" not found").usage.spans, []);
+    site.kubectl("delete pods --all").text();
     site.kubectl("create secret generic late --from-literal k=v").text();
     let report = binding.succeeds([0]);
     assert_eq!((retries(&report), &report.obstacle), (vec![], &None));

@@ -7,16 +7,18 @@ use super::{SITE, Site};
 use crate::harness::{eventually, kubectl};
 
 impl Site {
-    /// A batch of one dataset, whose URL is the tenant's object `in`.
+    /// A probe, or a batch of one dataset whose URL is the tenant's object `in`.
     fn replica(&self, name: &str, role: &str, secret: &str) {
         let storage =
             &kubectl("hub", &format!("get datacenter {SITE} --output json")).json()["spec"]["storage"];
         let store = json!({"url": storage["url"], "endpoint": storage["endpoint"], "secret": secret});
         let tenant = &self.0.namespace;
         let url = format!("{}/{tenant}/in", storage["url"].as_str().unwrap());
-        let run =
-            json!({"uid": tenant, "namespace": tenant, "workflow": "w", "dataCenter": SITE, "store": store});
-        let spec = json!({"run": run, "role": role, "datasets": [{"id": 0, "name": "in", "url": url}]});
+        // A probe sets how its DataCenter's store is reached, so it must not speak for a real one.
+        let center = if role == "Probe" { format!("{tenant}-{name}") } else { SITE.into() };
+        let run = json!({"uid": tenant, "namespace": tenant, "workflow": "w", "dataCenter": center, "store": store});
+        let datasets = Vec::from_iter((role != "Probe").then(|| json!({"id": 0, "name": "in", "url": url})));
+        let spec = json!({"run": run, "role": role, "datasets": datasets});
         let manifest = json!({"apiVersion": API_VERSION, "kind": "DatasetReplica", "metadata": {"name": name}, "spec": spec});
         self.kubectl("create --filename -").stdin(manifest.to_string()).text();
     }
@@ -37,13 +39,18 @@ impl Site {
 }
 
 #[test]
-fn a_probe_beats_and_names_what_is_wrong() {
+fn a_probe_beats_names_what_is_wrong_and_follows_an_edit() {
     let site = Site::new("probe");
     site.replica("good", "Probe", "storage");
     site.replica("bad", "Probe", "absent");
     let good = site.await_replica("good", |report| report.sequence >= 2);
     assert!(good.obstacle.is_none() && good.agent_version.is_some());
     assert!(site.await_replica("bad", |_| true).obstacle.unwrap().contains("no Secret absent"));
+    site.kubectl(
+        r#"patch datasetreplica bad --type merge --patch {"spec":{"run":{"store":{"secret":"storage"}}}}"#,
+    )
+    .text();
+    assert_eq!(site.await_replica("bad", |report| report.observed_generation == 2).obstacle, None);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use stowage::api::API_VERSION;
 
-use super::{Cmd, HUB, await_sites, eventually, kubectl, sandbox, wait_until};
+use super::{Cmd, HUB, SITES, await_sites, eventually, kubectl, resource, sandbox, wait_until};
 
 #[must_use = "the change is undone when this is dropped"]
 pub struct Undo(Vec<Cmd>);
@@ -28,7 +28,7 @@ fn until_ready() -> Cmd {
 }
 
 pub fn data_center(site: &str) -> Value {
-    kubectl(HUB, &format!("get datacenter {site} --output json")).json()
+    resource(SITES[0], &format!("datacenters/{site}"))
 }
 
 /// Merges `changes` into a DataCenter's spec, and waits until the hub has seen them.
@@ -81,17 +81,45 @@ pub fn cut(site: &str) -> Undo {
     Undo::with([sandbox(&format!("heal {site}")), until_ready()])
 }
 
-/// `kubectl VERB deployment/stowage-hub ARGUMENTS`, until `kubectl VERB ... UNDO`.
+/// `kubectl VERB deployment/stowage-COMPONENT ARGUMENTS`, until `kubectl VERB ... UNDO`.
+#[track_caller]
+fn redeploy(context: &str, component: &str, verb: &str, arguments: &str, undo: &str) -> Undo {
+    let name = format!("deployment/stowage-{component}");
+    let commands = |arguments| {
+        [format!("{verb} {name} {arguments}"), format!("rollout status {name}")]
+            .map(|command| kubectl(context, &format!("--namespace stowage {command}")))
+    };
+    let undo = Undo::with(commands(undo).into_iter().chain([until_ready()]));
+    commands(arguments).into_iter().for_each(|command| _ = command.text());
+    undo
+}
+
 #[track_caller]
 pub fn change_hub(verb: &str, arguments: &str, undo: &str) -> Undo {
-    let commands = |arguments| {
-        [format!("{verb} deployment/stowage-hub {arguments}"), "rollout status deployment/stowage-hub".into()]
-            .map(|command| kubectl(HUB, &format!("--namespace stowage {command}")))
-    };
-    let undo = Undo::with(commands(undo));
-    commands(arguments).into_iter().for_each(|command| _ = command.text());
+    let undo = redeploy(HUB, "hub", verb, arguments, undo);
     wait_until("a hub to lead", || leader().is_some());
     undo
+}
+
+/// Sets a variable of a site's agent.
+#[track_caller]
+pub fn set_agent(site: &str, variable: &str, value: &str) -> Undo {
+    redeploy(site, "agent", "set env", &format!("{variable}={value}"), &format!("{variable}-"))
+}
+
+#[track_caller]
+pub fn stop_agent(site: &str) -> Undo {
+    let undo = redeploy(site, "agent", "scale", "--replicas 0", "--replicas 1");
+    kubectl(site, "--namespace stowage wait pods --selector app.kubernetes.io/component=agent --for delete")
+        .text();
+    undo
+}
+
+/// Stops one of a node's programs without ending it, so that its clients get no answer.
+#[track_caller]
+pub fn freeze(site: &str, program: &str) -> Undo {
+    sandbox(&format!("kill {site} {program} STOP")).text();
+    Undo::with([sandbox(&format!("kill {site} {program} CONT")), until_ready()])
 }
 
 /// Has the hub plan around a site that has been away for this long.

@@ -1,15 +1,18 @@
 //! What the tests share: commands against the sandbox, and a [`Tenant`] for each test.
 
 pub mod admin;
+pub mod bindings;
 mod command;
 pub mod specs;
 mod tenant;
+mod turn;
 mod user;
 
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use stowage::api::API_VERSION;
 
 pub use command::Cmd;
 pub use tenant::{Run, Tenant};
@@ -26,6 +29,37 @@ const PATIENCE: Duration = Duration::from_secs(240);
 /// `kubectl` in one cluster, with the words of `arguments`.
 pub fn kubectl(context: &str, arguments: &str) -> Cmd {
     Cmd::new("kubectl").words(&format!("--context {context} {arguments}"))
+}
+
+/// A request to a cluster's API server, such as `GET /api/v1/namespaces`. Tests poll with it, since it takes a fraction
+/// of kubectl's CPU time.
+pub fn api(site: &str, method: &str, path: &str) -> Cmd {
+    let keys = format!("{}/{site}", env::var("STOWAGE_SANDBOX").unwrap());
+    let kubeconfig = fs::read_to_string(format!("{keys}/kubeconfig")).unwrap();
+    let server = kubeconfig.split('"').find(|text| text.starts_with("https://")).unwrap();
+    let curl = Cmd::new("curl").words(&format!("-sS --fail-with-body --request {method} {server}{path}"));
+    [("--cacert", "ca.crt"), ("--cert", "admin.crt"), ("--key", "admin.key")]
+        .into_iter()
+        .fold(curl, |curl, (option, file)| curl.arg(option).arg(format!("{keys}/{file}")))
+}
+
+/// One of Stowage's resources, such as `datacenters/us-west`.
+#[track_caller]
+pub fn resource(site: &str, path: &str) -> Value {
+    api(site, "GET", &format!("/apis/{API_VERSION}/{path}")).json()
+}
+
+/// Returns the new namespace's name.
+#[track_caller]
+fn create_namespace(site: &str, metadata: Value) -> String {
+    let create = api(site, "POST", "/api/v1/namespaces")
+        .words("--header content-type:application/json --data")
+        .arg(json!({"metadata": metadata}).to_string());
+    create.json()["metadata"]["name"].as_str().unwrap().to_owned()
+}
+
+fn delete_namespace(site: &str, name: &str) {
+    api(site, "DELETE", &format!("/api/v1/namespaces/{name}")).outcome().ok();
 }
 
 /// `rclone`. The remote `SITE:` is a DataCenter's `storage.url`, and `SITE-s3:` its whole store.

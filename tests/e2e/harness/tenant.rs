@@ -1,47 +1,47 @@
 //! A test's own namespace, with its Workflows and its objects in the stores.
 
-use std::any::Any;
-use std::sync::{PoisonError, RwLock};
 use std::{env, thread};
 
 use serde_json::{Value, json};
 use stowage::api::{API_VERSION, Phase, WorkflowStatus, labels};
 
-use super::{Cmd, HUB, SITES, eventually, kubectl, prometheus, rclone, wait_until};
-
-/// Shared by the tests that keep to their namespaces, and held alone by one that disturbs the sandbox.
-static SANDBOX: RwLock<()> = RwLock::new(());
+use super::turn::Turn;
+use super::{
+    Cmd, HUB, SITES, create_namespace, delete_namespace, eventually, kubectl, prometheus, rclone, resource,
+    wait_until,
+};
 
 /// A fresh hub namespace. It is deleted with this value, unless `KEEP` is set in the environment.
 pub struct Tenant {
     pub namespace: String,
-    _turn: Box<dyn Any>,
+    _turn: Option<Turn>,
 }
 
 impl Tenant {
     /// For a test that runs beside others. A second tenant in one test comes from [`Self::neighbour`].
     pub fn new(name: &str) -> Self {
-        Self::create(name, Box::new(SANDBOX.read().unwrap_or_else(PoisonError::into_inner)))
+        Self::create(name, Some(Turn::shared()))
     }
 
     /// For a test that restarts, cuts off or reconfigures something that all tests use.
     pub fn exclusive(name: &str) -> Self {
-        Self::create(name, Box::new(SANDBOX.write().unwrap_or_else(PoisonError::into_inner)))
+        Self::create(name, Some(Turn::alone()))
     }
 
     pub fn neighbour(&self, name: &str) -> Self {
-        Self::create(name, Box::new(()))
+        Self::create(name, None)
     }
 
     /// A namespace that is there already, and stays.
     pub fn existing(&self, namespace: &str) -> std::mem::ManuallyDrop<Self> {
-        std::mem::ManuallyDrop::new(Self { namespace: namespace.to_owned(), _turn: Box::new(()) })
+        std::mem::ManuallyDrop::new(Self { namespace: namespace.to_owned(), _turn: None })
     }
 
-    fn create(name: &str, turn: Box<dyn Any>) -> Self {
-        let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": format!("{name}-")}});
-        let create = kubectl(HUB, "create --filename - --output jsonpath={.metadata.name}");
-        Self { namespace: create.stdin(manifest.to_string()).text(), _turn: turn }
+    fn create(name: &str, turn: Option<Turn>) -> Self {
+        Self {
+            namespace: create_namespace(SITES[0], json!({"generateName": format!("{name}-")})),
+            _turn: turn,
+        }
     }
 
     /// `kubectl` on the hub, in this namespace.
@@ -98,10 +98,18 @@ impl Tenant {
         format!("{site}:{}/{path}", self.namespace)
     }
 
-    /// The sites at which a container of this tenant has started, by their kubelets' Events.
+    /// The sites at which a pod of this tenant's Workflows has come up. Kubelets' Events can be late or dropped.
     pub fn sites_with_pods(&self) -> Vec<&'static str> {
-        let started = "get events --field-selector involvedObject.kind=Pod,reason=Started";
-        SITES.into_iter().filter(|site| !self.member(site, started).items().is_empty()).collect()
+        let path = format!("namespaces/{}/taskbindings", labels::member_namespace(&self.namespace));
+        let had_pod = |binding: &Value| {
+            ["/status/running", "/status/done", "/status/usage/spans"]
+                .iter()
+                .any(|sign| binding.pointer(sign).is_some())
+        };
+        SITES
+            .into_iter()
+            .filter(|site| resource(site, &path)["items"].as_array().unwrap().iter().any(had_pod))
+            .collect()
     }
 
     /// Lets go the task that waits at a `GATE` in one pod at this site, and returns the pod's name.
@@ -136,7 +144,7 @@ impl Drop for Tenant {
             }
         }
         if env::var_os("KEEP").is_none() {
-            kubectl(HUB, "delete namespace --wait=false").arg(&self.namespace).outcome().ok();
+            delete_namespace(SITES[0], &self.namespace);
         }
     }
 }
@@ -155,7 +163,8 @@ impl Run<'_> {
 
     #[track_caller]
     pub fn status(&self) -> WorkflowStatus {
-        let status = self.kubectl("get", "--output json").json()["status"].take();
+        let path = format!("namespaces/{}/workflows/{}", self.tenant.namespace, self.name);
+        let status = resource(SITES[0], &path)["status"].take();
         serde_json::from_value::<Option<_>>(status).unwrap().unwrap_or_default()
     }
 

@@ -12,7 +12,7 @@ fn name(pod: &Value) -> &str {
     pod["metadata"]["name"].as_str().unwrap()
 }
 
-/// Prints how long that took, which `--nocapture` shows.
+/// Prints how long that took.
 fn await_takeover(from: &Value, since: Instant) -> Value {
     let next = eventually("another leader", || leader().filter(|pod| name(pod) != name(from)));
     eprintln!("takeover after {:.1?}", since.elapsed());
