@@ -52,8 +52,8 @@ fn main() -> anyhow::Result<()> {
     }
     let file = tempfile::Builder::new().suffix(".json").tempfile()?;
     println!(
-        "{:20}{:>10}{:>10}{:>12}{:>8}{:>12}{:>10}",
-        "case", "strategy", "whole s", "planning s", "MiB", "cost", "/ bound"
+        "{:20}{:>10}{:>10}{:>8}{:>12}{:>8}{:>12}{:>10}",
+        "case", "strategy", "whole s", "CPU s", "planning s", "MiB", "cost", "/ bound"
     );
     for (case, tasks) in CASES.iter().cartesian_product([1_000, 10_000, 100_000]) {
         let name = format!("{}-{tasks}", case.name);
@@ -96,8 +96,16 @@ fn measure(path: &Path, strategy: &str) -> anyhow::Result<()> {
         .lines()
         .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
     let (mib, cost) = (peak.context("no peak memory in /proc/self/status")? / 1024, plan.cost.total());
-    println!("{whole:10.3}{planning:12.4}{mib:8}{cost:12.3}{:10.3}", cost / plan.lower_bound);
+    let cpu = cpu_seconds().context("no times in /proc/self/stat")?;
+    println!("{whole:10.3}{cpu:8.2}{planning:12.4}{mib:8}{cost:12.3}{:10.3}", cost / plan.lower_bound);
     Ok(())
+}
+
+/// The user and system time of all threads so far, which Linux gives in hundredths of a second.
+fn cpu_seconds() -> Option<f64> {
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    let ticks = stat.rsplit(')').next()?.split_whitespace().skip(11).take(2);
+    ticks.map(|ticks| Some(ticks.parse::<f64>().ok()? / 100.0)).sum()
 }
 
 fn write_manifests(case: &Case, tasks: usize, path: &Path) -> anyhow::Result<()> {

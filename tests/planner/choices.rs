@@ -134,6 +134,14 @@ fn backs_up_only_what_the_reliability_needs() {
 }
 
 #[test]
+fn replaces_an_instance_before_it_wears_out() {
+    let sites = "{a: {pools: [{instanceType: one, maxInstances: 1, startupTime: 1m, failures: {scale: 10h, shape: 2}}]}, b: {pools: []}, c: {pools: []}}";
+    // Three hours on one instance have a hazard of 0.09, and an hour on each of three has 0.03.
+    let (_, plan) = solve(sites, &format!("{{goal: {{reliability: 0.96}}, {}}}", tasks(3, "runtime: 1h")));
+    assert_eq!(plan.leases.len(), 3);
+}
+
+#[test]
 fn counts_a_shared_input_once_against_the_disk() {
     let sites = "{a: {pools: [{instanceType: one, maxInstances: 1, cpu: 4, disk: 11Gi}]}}";
     let datasets = "datasets: [{name: d, size: 10Gi, pinned: true, source: {dataCenter: a}}]";

@@ -341,9 +341,11 @@ impl Maker {
             let spans = here
                 .map(|replica| (replica.start, replica.end, problem.datasets[replica.dataset].size as f64))
                 .collect_vec();
-            // A store must take each task's data, even if only for an instant.
+            // A store must take each replica and each task's data, even if only for an instant.
             let tasks = (0..self.pools.len()).filter(|&task| self.pools[task].0 == site);
-            let brief = tasks.map(|task| problem.footprint(task) as f64).fold(0.0, f64::max);
+            let sizes =
+                tasks.map(|task| problem.footprint(task) as f64).chain(spans.iter().map(|span| span.2));
+            let brief = sizes.fold(0.0, f64::max);
             let capacity =
                 self.maybe(0.5, &[1.0, 1.1, 1.5]).map(|room| (peak(&spans).max(brief) * room) as u64);
             self.case.data_centers[site].spec.storage.capacity = capacity.map(Quantity::from_bytes);

@@ -21,6 +21,7 @@ pub(super) fn moves(cx: &Context, aim: &Aim) -> Vec<(Move, usize)> {
         (drop_spare, 3 * twins + 8 * backups),
         (|edit| drop_spare(edit).and_then(|()| add_backup(edit)), 8 * backups),
         (move_spare, 2 * twins + 15 * backups),
+        (renew, 4 * backups),
     ]
 }
 
@@ -109,6 +110,24 @@ fn move_spare(edit: &mut Edit) -> Option<()> {
     let index = (0..edit.draft.spares.len()).choose(edit.rng)?;
     let berth = edit.berth_at(edit.draft.spares[index].site())?;
     (berth != edit.draft.spares[index].berth()).then(|| edit.draft.spares[index].assign(berth))
+}
+
+/// Hands the later tasks of an instance to a new one that follows it, since an older instance may fail more often.
+fn renew(edit: &mut Edit) -> Option<()> {
+    let index = edit.any_step();
+    let (berth, from) = (edit.draft.steps[index].berth(), edit.draft.steps[index].start);
+    let id = edit.draft.fleet[berth].pool;
+    let pool = &edit.cx.problem.pools[id];
+    pool.failures.filter(|law| law.shape > 1.0)?;
+    let earlier = edit.draft.runs().filter(|run| run.berth() == berth && run.start < from);
+    let opens = earlier.map(|run| run.end).reduce(f64::max)? + pool.idle + pool.startup;
+    let heir = edit.add_berth(id);
+    edit.draft.fleet[heir].opens = opens;
+    edit.draft
+        .runs_mut()
+        .filter(|run| run.berth() == berth && run.start >= from)
+        .for_each(|run| run.assign(heir));
+    Some(())
 }
 
 /// Adds backups to the riskiest tasks of `draft`, whose schedule is given, until `goal` should be met. Says
