@@ -211,7 +211,7 @@ impl Run {
             image: task.image.clone().unwrap_or_default(),
             resources: Resources { requests, limits: task.resources.limits },
             extended_resources: self.problem.tasks[first].devices.clone(),
-            scratch: self.scratch(&self.record.batches[index], placement),
+            scratch: batch.placement().and_then(|placement| self.scratch(batch, placement)),
             security_context: task.security_context.unwrap_or_default(),
             env: env.collect(),
             image_pull_secrets: copies.map(|copy| LocalRef { name: copy.name }).collect(),

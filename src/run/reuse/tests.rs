@@ -103,6 +103,14 @@ fn a_changed_source_tag_or_secret_is_never_served_stale() {
 }
 
 #[test]
+fn a_tag_is_looked_up_in_a_workflow_with_more_datasets_than_tasks() {
+    let only = json!([{"name": "t", "inputs": ["{{sample}}"], "outputs": ["out"], "script": "t"}]);
+    let (mut stage, spec) = (Stage::new(), with(two(), "", "tasks", only));
+    ran(&mut stage, "n/first", spec.clone());
+    assert_eq!(ran(&mut stage, "n/second", spec), [""; 0]);
+}
+
+#[test]
 fn an_image_that_is_named_by_its_digest_is_not_looked_up() {
     let (mut stage, spec) = (Stage::new(), with(two(), "/defaults", "image", json!("tool@sha256:1")));
     ran(&mut stage, "n/first", spec.clone());
