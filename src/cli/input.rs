@@ -49,7 +49,8 @@ impl Input {
         let sources = model::source_listings(&loaded.workflow.spec, &name)?;
         let namespace = &mut loaded.workflow.metadata.namespace;
         *namespace = self.connection.namespace_of(namespace.as_deref())?;
-        if loaded.data_centers.is_empty() {
+        let is_live = loaded.data_centers.is_empty();
+        if is_live {
             let asked = self.connection.run(namespace.clone().as_deref(), async |hub| {
                 *namespace = Some(hub.namespace.clone());
                 for (listing, source) in sources {
@@ -70,6 +71,12 @@ impl Input {
         }
         note_stand_ins(&loaded.workflow)?;
         loaded.workflow.spec = model::expand(loaded.workflow.spec, &name)?;
+        if is_live {
+            self.connection.run(loaded.workflow.metadata.namespace.as_deref(), async |hub| {
+                super::sizes::look_up(hub, &mut loaded.workflow.spec.datasets).await;
+                Ok(())
+            })?;
+        }
         Ok(loaded)
     }
 

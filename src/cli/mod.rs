@@ -33,6 +33,7 @@ mod report;
 #[cfg(feature = "cluster")]
 mod selector;
 mod simulate;
+mod sizes;
 mod status;
 mod submit;
 mod validate;

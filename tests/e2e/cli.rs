@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stowage::api::Phase;
 
-use crate::harness::specs::{anchor, result, task};
+use crate::harness::specs::{anchor, result, source, task};
 use crate::harness::{Cmd, Tenant, User, eventually, stowage};
 
 /// What kubectl is told may follow these words.
@@ -33,6 +33,13 @@ fn a_tenant_plans_runs_reads_and_accounts_for_a_workflow() {
     let (user, spec) = (User::of(&tenant), abroad(&tenant, "echo one; echo two >&2"));
     let plan = user.with_manifest("plan --output json", spec.clone()).json();
     assert_eq!(plan["instances"][0]["dataCenter"], "us-west");
+    tenant.put("us-west", "tree/a", [0; 3000]);
+    tenant.put("us-west", "tree/b/c", [0; 72]);
+    tenant.put("us-east", "home", "");
+    let reader = task("t", "true", json!({"inputs": ["tree", "home", "absent"]}));
+    let sources = [source("tree", "us-west"), anchor("home", "us-east"), source("absent", "eu-central")];
+    let plan = user.with_manifest("plan", json!({"datasets": sources, "tasks": [reader]})).text();
+    assert!(plan.contains("3.00 KiB") && plan.contains("16.00 MiB"), "{plan}");
     assert!(tenant.kubectl("get workflows").items().is_empty());
 
     let shown = user.with_manifest("submit --watch", spec.clone()).text();
