@@ -166,9 +166,7 @@ impl Run {
         let what = match failed.reason {
             FailureReason::MissingSource => format!("its source is missing in {site}"),
             FailureReason::SourceChanged => "its source has changed since the run began".into(),
-            FailureReason::DestinationTaken => {
-                format!("its destination in {site} is already taken (set overwrite: true to replace it)")
-            }
+            FailureReason::DestinationTaken => format!("its destination in {site} is already taken"),
             _ => format!("it cannot be stored in {site}"),
         };
         let detail = if failed.message.is_empty() { String::new() } else { format!(": {}", failed.message) };

@@ -139,7 +139,7 @@ impl Site<'_> {
         if ours {
             Ok(true)
         } else {
-            Err(Error::Taken(format!("{at} already exists; set `overwrite` to replace it")))
+            Err(Error::Taken(format!("{at} already exists; set `overwrite: true` to replace it")))
         }
     }
 }

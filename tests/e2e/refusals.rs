@@ -88,7 +88,9 @@ fn a_destination_that_is_taken_is_replaced_only_when_asked() {
         })
     };
     let message = tenant.submit("careful", spec(false)).failed().message;
-    assert!(message.contains("already taken"), "{message}");
+    for once in ["dataset \"out\"", "already taken", "overwrite: true"] {
+        assert_eq!(message.matches(once).count(), 1, "{message}");
+    }
     assert_eq!((tenant.get("us-west", "out"), tenant.sites_with_pods()), (b"precious".to_vec(), vec![]));
     tenant.submit("bold", spec(true)).succeeded();
     assert_eq!(tenant.get("us-west", "out"), b"new");

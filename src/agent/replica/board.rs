@@ -305,7 +305,7 @@ impl Item {
             Error::Lost(_) | Error::Missing(_) => FailureReason::DataLost,
             Error::Unavailable(_) | Error::Local(_) | Error::Fenced => return Err(error),
         };
-        let message = clean(&format!("dataset {:?}: {error}", self.spec().name), MESSAGE_LIMIT);
+        let message = clean(&error.to_string(), MESSAGE_LIMIT);
         let failed = Failed { id: self.id(), reason, message, ..Failed::default() };
         self.catalog()
             .note(self.batch(), self.id(), Note::Failure { failed, counted: true, last: true })
