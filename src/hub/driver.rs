@@ -179,7 +179,11 @@ impl<'a> Driver<'a> {
         if record.has_started() {
             return false;
         }
-        let Wishes { goal, retry, .. } = &record.wishes;
+        let Wishes { goal, retry, suspend, .. } = &record.wishes;
+        // What it would reuse must match the sources and Secrets as they are now.
+        if *suspend && !workflow.spec.suspend && self.run.is_browsing() {
+            return true;
+        }
         if record.outcome.is_some() && (retry != retry_token(workflow.meta()) || workflow.spec.goal != *goal)
         {
             return true;
@@ -241,7 +245,7 @@ impl<'a> Driver<'a> {
     }
 
     fn compute<T>(&mut self, work: impl FnOnce(&mut Run) -> T) -> T {
-        match self.run.problem().tasks.len() > LARGE {
+        match self.run.problem().tasks.len() > LARGE || self.open_lists > 0 {
             true => block_in_place(|| work(&mut self.run)),
             false => work(&mut self.run),
         }

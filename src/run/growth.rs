@@ -106,6 +106,15 @@ impl Run {
         filled.get(place).cloned().unwrap_or_default()
     }
 
+    /// Whether an execution of `writer` gave the items that its lists already have.
+    pub(super) fn agrees_with_lists(&self, writer: TaskId, filled: &[Vec<String>]) -> bool {
+        let Some(Growth { written, lists }) = &self.record.growth else { return true };
+        let mut given =
+            lists.iter().enumerate().filter(|(_, it)| it.writer == writer && it.given_by.is_some());
+        given
+            .all(|(index, it)| written.lists[&it.listing.list].values == self.items_of(index, writer, filled))
+    }
+
     /// Fills one open list whose writer an earlier run has `filled` for, and says whether there was any.
     pub(super) fn recall_list<'a>(
         &mut self,

@@ -136,7 +136,8 @@ impl Run {
         self.record.reuse = Reuse { stage: Stage::Browsing, versions, hits: BTreeMap::new() };
     }
 
-    pub(super) fn is_browsing(&self) -> bool {
+    /// Whether it has yet to settle what it reuses.
+    pub fn is_browsing(&self) -> bool {
         self.record.reuse.stage == Stage::Browsing
     }
 

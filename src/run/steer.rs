@@ -48,7 +48,10 @@ impl Run {
                 self.progress = Progress::of(self);
             }
             let for_retry = !self.room.is_short;
-            self.release_unneeded(|state| for_retry && state.is_abandoned(), true);
+            self.release_unneeded(
+                |state| state == TaskState::Deferred || (for_retry && state.is_abandoned()),
+                true,
+            );
         }
         self.pass_offers();
         let Some(mut clock) = self.advance_clock() else { return };
@@ -231,7 +234,10 @@ impl Run {
                 let undelivered =
                     data.is_result() && delivered[dataset].is_none() && may_retry(TaskState::Failed);
                 let is_last = replicas[dataset] == 1 && data.source.is_none();
-                if (for_open_items && needed.contains(dataset, holding.site))
+                // A loan cannot be taken again once the readers exist.
+                let awaits_list = matches!(self.record.batches[holding.batch].work, Work::Loan { .. })
+                    && data.readers.iter().any(|&task| tasks[task] == TaskState::Deferred);
+                if (for_open_items && (awaits_list || needed.contains(dataset, holding.site)))
                     || (is_last && (undelivered || data.readers.iter().any(|&task| may_retry(tasks[task]))))
                 {
                     continue;

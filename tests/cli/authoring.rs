@@ -210,3 +210,18 @@ fn capitals_in_a_heading_matter_only_between_two_that_are_otherwise_alike() {
     );
     assert_eq!(env(&spec.tasks[0]), [("s_read_1", "x")]);
 }
+
+#[test]
+fn parts_and_lists_of_files_count_against_the_limits() {
+    let labels = json!({"matchLabels": {"key": "x".repeat(100_000)}});
+    let spec = json!({
+        "lists": {"i": {"range": "1..2000"}},
+        "datasets": [{"name": "d", "source": {"dataCenter": "east", "path": "d/"}, "residency": labels}],
+        "tasks": [{"name": "t", "forEach": ["i"], "inputs": ["d/{{i}}"]}],
+    });
+    assert!(refusal(&spec.to_string()).contains("at most 128MiB of text"));
+
+    let lists: serde_json::Map<_, _> = (0..17).map(|n| (format!("l{n}"), json!({"files": "d/*"}))).collect();
+    let spec = written(&json!({"lists": lists, "tasks": []}).to_string());
+    assert!(::stowage::model::listings(&spec, "w").unwrap_err().cause.contains("at most 16 lists"));
+}

@@ -105,3 +105,27 @@ fn a_kept_copy_of_a_source_is_neither_planned_nor_paid_for_again() {
     tenant.kubectl("delete workflows --all").text();
     await_clean_stores(&tenant);
 }
+
+#[test]
+fn a_run_that_begins_suspended_reuses_only_what_matches_once_it_is_resumed() {
+    let tenant = Tenant::new("reuse-resumed");
+    let spec = |out: &str, suspend: bool| {
+        let mut result = result("out", "us-west");
+        result["destination"]["path"] = json!(out);
+        let copy =
+            task("copy", "cp /stowage/in/in /stowage/out/out", json!({"inputs": ["in"], "outputs": ["out"]}));
+        json!({"cacheFor": "10m", "suspend": suspend, "datasets": [anchor("in", "us-west"), result], "tasks": [copy]})
+    };
+    tenant.put("us-west", "in", "old");
+    tenant.submit("first", spec("one", false)).succeeded();
+    tenant.submit("second", spec("two", true));
+    wait_until("the source to be looked up", || {
+        let batches =
+            tenant.member("us-west", "get datasetreplicas --selector stowage.dev/workflow=second").items();
+        batches.iter().any(|batch| batch["spec"]["role"] == "Source" && batch["status"]["progress"] == "1/1")
+    });
+    tenant.put("us-west", "in", "new");
+    assert_eq!(reused(&tenant.submit("second", spec("two", false)).succeeded()), 0);
+    assert_eq!(tenant.get("us-west", "two"), b"new");
+    purge(&tenant);
+}

@@ -6,6 +6,8 @@ pub const MOST_TASKS: usize = 200_000;
 pub const MOST_DATASETS: usize = 400_000;
 /// In all lists together.
 pub const MOST_ITEMS: usize = 200_000;
+/// Each is listed on its own, and expands the Workflow once more when it is filled.
+pub const MOST_FILE_LISTS: usize = 16;
 /// Linux passes no longer argument or variable to a program.
 pub const LONGEST_WORD: usize = (128 << 10) - 1;
 

@@ -7,6 +7,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::MOST_FILE_LISTS;
 use super::scope::{Globals, Scope};
 use crate::api::{List, Pattern, Source, Task, WorkflowSpec};
 use crate::model::Invalid;
@@ -26,6 +27,9 @@ pub(super) fn stand_in(list: &str) -> String {
 /// Those of a Workflow as it is written.
 pub fn listings(spec: &WorkflowSpec, name: &str) -> Result<Vec<Listing>, Invalid> {
     let subject = Subject::new("Workflow", name);
+    if spec.lists.values().filter(|list| list.files.is_some()).count() > MOST_FILE_LISTS {
+        return Err(subject.invalid("spec.lists", format!("at most {MOST_FILE_LISTS} lists may have files")));
+    }
     let globals = Globals::new(&subject, spec.parameters.clone(), Default::default(), true)?;
     let listing = |(list, mut files): (&String, String)| {
         let pattern = Scope::new(&globals, Vec::new()).fill([&mut files]).and_then(|()| files.parse());

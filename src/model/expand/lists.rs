@@ -29,7 +29,9 @@ impl Table {
                 Some(value) => return Err(("values", format!("{value:?} appears twice"))),
                 None => ("values", plain(list.values.clone())),
             },
-            (true, Some(range), None, None) => ("range", plain(numbers(&range, room).map_err(at("range"))?)),
+            (true, Some(range), None, None) => {
+                ("range", plain(numbers(&range, room, list.limit).map_err(at("range"))?))
+            }
             (true, None, Some(text), None) => ("sheet", sheet::parse(&text, room).map_err(at("sheet"))?),
             (true, None, None, Some(_)) => ("files", plain(vec![stand_in(name)])),
             (true, None, None, None) => {
@@ -91,7 +93,8 @@ pub fn too_many() -> String {
     format!("a Workflow's lists may have at most {MOST_ITEMS} items in all")
 }
 
-fn numbers(range: &str, room: usize) -> Result<Vec<String>, String> {
+/// Those past `limit` are never made, since they would not count against `room`.
+fn numbers(range: &str, room: usize, limit: Option<u32>) -> Result<Vec<String>, String> {
     let malformed = || format!("{range:?} is not a range of whole numbers such as 1..100");
     let (first, last) = range.split_once("..").ok_or_else(malformed)?;
     let number =
@@ -104,5 +107,8 @@ fn numbers(range: &str, room: usize) -> Result<Vec<String>, String> {
         return Err(too_many());
     }
     let width = if first.trim().starts_with('0') { first.trim().len() } else { 0 };
-    Ok((from..=to).map(|number| format!("{number:0width$}")).collect())
+    Ok((from..=to)
+        .take(limit.map_or(room, |limit| limit as usize))
+        .map(|number| format!("{number:0width$}"))
+        .collect())
 }

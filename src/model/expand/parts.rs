@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
+use serde::Serialize;
 
-use super::limits::{MOST_DATASETS, MOST_TASKS};
+use super::limits::{Allowance, MOST_DATASETS, MOST_TASKS};
 use crate::api::{Dataset, Quantity, ResourceAmounts, Resources, SPLIT, Task, WorkflowSpec};
 use crate::model::invalid::{Subject, unknown};
 use crate::model::{Invalid, location};
@@ -44,13 +45,20 @@ pub fn separate(subject: &Subject, spec: &mut WorkflowSpec) -> Result<(), Invali
         );
     }
 
-    let (mut datasets, mut tasks) = (Vec::new(), Vec::new());
+    let (mut datasets, mut tasks, allowance) = (Vec::new(), Vec::new(), Allowance::for_workflow());
     for (whole, parts) in wholes {
         let (entry, invalid) =
             (entries.get(whole), |field, cause: &str| subject.entry("datasets", whole, field, cause));
         let size = entry
             .and_then(|entry| entry.size)
             .map(|size| Quantity::from_bytes(size.bytes() / parts.len() as u64));
+        let repeated = match writers.get(whole) {
+            Some(writer) => {
+                weight(&(&writer.image, &writer.image_pull_secrets, &writer.data_center_selector))
+            }
+            None => weight(entries[whole]).saturating_mul(parts.len()),
+        };
+        allowance.spend(0, repeated).map_err(|cause| invalid("name", &cause))?;
         let Some(writer) = writers.get(whole) else {
             datasets.extend(parts.iter().map(|part| Dataset { size, ..part_of_input(entries[whole], part) }));
             continue;
@@ -71,6 +79,10 @@ pub fn separate(subject: &Subject, spec: &mut WorkflowSpec) -> Result<(), Invali
     spec.datasets.extend(datasets);
     spec.tasks.extend(tasks);
     Ok(())
+}
+
+fn weight(fields: &impl Serialize) -> usize {
+    serde_json::to_vec(fields).map_or(0, |json| json.len())
 }
 
 fn part_of_input(whole: &Dataset, name: &str) -> Dataset {

@@ -68,6 +68,7 @@ impl Run {
                 let now = images.get(&(self.image_of(task), *site));
                 self.problem.tasks[task].outputs.iter().all(|&output| self.may_borrow(output, *site))
                     && now.is_none_or(|now| *now == execution.image.as_deref())
+                    && self.agrees_with_lists(task, &execution.lists)
             };
             if let Some(hit) = candidates.find(fits) {
                 keys.stamps[task] = Some(hit.execution.stamp.clone());
