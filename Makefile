@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .ONESHELL:
-.PHONY: help binary crds reference dist sandbox-up sandbox-reload sandbox-down demo lint test test-local test-e2e chaos bench papers
+.PHONY: help binary crds reference dist sandbox-up sandbox-reload sandbox-down demo lint test test-local test-azure test-e2e chaos bench papers
 
 SANDBOX := deploy/sandbox/sandbox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
@@ -71,6 +71,11 @@ test-local: ## Run the tests that need no cluster
 	@$(WITH_TOOLS)
 	promtool test rules tests/alerts/alerts.yaml
 	cargo test --locked --release --no-fail-fast
+
+test-azure: ## Run the storage tests against Azure's emulator, which npm fetches
+	@npm install --silent --no-save --ignore-scripts --prefix target/azurite azurite@3.37.0
+	export AZURITE=1 PATH="$(CURDIR)/target/azurite/node_modules/.bin:$$PATH"
+	cargo test --locked --release --test dataplane -- --skip on_s3
 
 test-e2e: SUITE := e2e
 test-e2e: ## Run the end-to-end tests in a sandbox of their own; FILTER selects some

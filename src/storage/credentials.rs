@@ -103,6 +103,7 @@ pub(super) fn connect(
                 .with_account(word("AZURE_STORAGE_ACCOUNT_NAME")?)
                 .with_access_key(key("AZURE_STORAGE_ACCOUNT_KEY")?),
         };
+        let builder = builder.with_crypto_provider(Arc::new(super::azure::SignsNames));
         build!(endpoint.into_iter().fold(builder, |builder, endpoint| builder.with_endpoint(endpoint.into())))
     }
 }

@@ -6,6 +6,7 @@
 //! Kubernetes.
 
 mod allowance;
+mod azure;
 mod browse;
 mod buffer;
 mod catalog;

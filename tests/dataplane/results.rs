@@ -42,18 +42,18 @@ async fn a_tree_arrives_with_nothing_dropped() {
     assortment(&root, LARGE);
     site.produce(0, &root).await;
     site.inside.spoil(Method::PUT, "/out/bin", Fault::LoseAnswer, 1);
-    site.inside.spoil(Method::PUT, "/out/odd", Fault::AlterRequest, 1);
-    site.inside.spoil(
-        Method::PUT,
-        if is_azure() { "blockid" } else { "partNumber=2" },
-        Fault::AlterRequest,
-        1,
-    );
+    // Azure's client sends no checksum with a result, and relies on TLS.
+    let alterations = usize::from(!is_azure());
+    site.inside.spoil(Method::PUT, "/out/odd", Fault::AlterRequest, alterations);
+    site.inside.spoil(Method::PUT, "partNumber=2", Fault::AlterRequest, alterations);
     let report = site.settle("result", Role::Result, site.item(0, "out")).await;
 
     let keys =
         ["bin/run", "dangling", "data", "empty", "hollow/inner/.stowage-keep", "link", "odd %41 #?*~[é]+&"];
-    assert_eq!((site.keys("out").await, site.inside.faults()), (keys.map(String::from).into(), 3));
+    assert_eq!(
+        (site.keys("out").await, site.inside.faults()),
+        (keys.map(String::from).into(), 1 + 2 * alterations)
+    );
     assert!(site.get("out/data").await.unwrap() == noise(LARGE));
     assert_eq!(site.get("out/odd %41 #?*~[é]+&").await.unwrap(), b"odd");
     assert_eq!(site.get("out/link").await.unwrap(), b"bin/run");
