@@ -66,11 +66,12 @@ fn an_agent_of_another_version_is_named() {
     let _stopped = stop_agent("us-west");
     let in_site = |arguments: &str| kubectl("us-west", &format!("--namespace stowage {arguments}"));
     let probe = in_site("get datasetreplicas").items().remove(0);
-    let (name, sequence) =
-        (probe["metadata"]["name"].as_str().unwrap(), probe["status"]["sequence"].as_u64());
-    let beat = json!({"status": {"agentVersion": "0.0.1", "sequence": sequence.unwrap() + 1}});
-    in_site(&format!("patch datasetreplica {name} --subresource status --type merge --patch {beat}")).text();
+    let name = probe["metadata"]["name"].as_str().unwrap();
+    let mut sequences = probe["status"]["sequence"].as_u64().unwrap() + 1..;
     let message = eventually("the mismatch to show", || {
+        let beat = json!({"status": {"agentVersion": "0.0.1", "sequence": sequences.next()}});
+        in_site(&format!("patch datasetreplica {name} --subresource status --type merge --patch {beat}"))
+            .text();
         let conditions = data_center("us-west")["status"]["conditions"].take();
         Some(
             conditions.as_array()?.iter().find(|it| it["reason"] == "VersionMismatch")?["message"]
