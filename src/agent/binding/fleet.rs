@@ -41,6 +41,8 @@ pub struct Pod {
     pub lanes_dead: u32,
     /// Since when it could run tasks, in Unix milliseconds.
     pub up_since: Option<i64>,
+    /// The report has a span of it.
+    pub metered: bool,
     /// Since when an unwrapped task's container has been seen to run.
     pub running_since: Option<Instant>,
     pub idle_since: Option<Instant>,
@@ -70,6 +72,7 @@ impl Pod {
             lanes_up: 0,
             lanes_dead: 0,
             up_since: None,
+            metered: false,
             running_since: None,
             idle_since: None,
             closing: false,

@@ -307,8 +307,10 @@ impl Run {
         if refresh {
             self.spans_reported = self.now;
         }
+        // A pod's first span goes at once, so that it is billed even if the site is never heard from again.
+        let due = self.fleet.pods.values_mut().filter(|pod| refresh || !pod.metered);
         let spans: Vec<_> =
-            self.fleet.pods.values().filter(|_| refresh).filter_map(|pod| pod.span(now_ms())).collect();
+            due.filter_map(|pod| pod.span(now_ms()).inspect(|_| pod.metered = true)).collect();
         let [of_transfer, of_start] = [self.fleet.transfer_obstacle(), self.fleet.start_obstacle(self.now)]
             .map(|obstacle| obstacle.filter(|_| self.schedule.remaining > 0));
         self.report.update(|report| {
