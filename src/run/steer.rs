@@ -60,9 +60,14 @@ impl Run {
         let mut traffic = self.survey(clock, &without_room);
         if let Some(time) = traffic.next_start.filter(|_| !traffic.moving) {
             traffic = self.survey(time, &without_room);
-            // A copy that goes early gains no time for the tasks, but an instance that starts early does.
-            let batches = || traffic.due.iter().map(|&batch| &self.record.batches[batch]);
-            if batches().any(|batch| batch.placement().is_some() && !batch.is_underway()) {
+            // A copy that goes early gains no time for the tasks, nor does a pod on an instance that is starting
+            // already. An instance that starts early does.
+            let slot = |batch: &Batch| batch.placement().map(|placement| placement.slot);
+            let batches = self.record.batches.iter();
+            let started = batches.filter(|batch| batch.is_underway() && batch.open().next().is_some());
+            let started: Vec<_> = started.filter_map(slot).collect();
+            let mut due = traffic.due.iter().filter_map(|&batch| slot(&self.record.batches[batch]));
+            if due.any(|slot| !started.contains(&slot)) {
                 clock = time;
             }
         }

@@ -86,7 +86,8 @@ impl World<'_> {
     fn obey(&mut self, index: usize) {
         let (spec, revoked) = (self.objects[index].spec.clone(), self.objects[index].orders.revoked.clone());
         self.close_items(index, |position| revoked.contains(&spec.id(position)));
-        if self.sabotage != Some(Sabotage::IgnoreReleases) && !self.objects[index].orders.released.is_empty()
+        if !matches!(self.sabotage, Some(Sabotage::IgnoreReleases | Sabotage::IgnoreGenerations))
+            && !self.objects[index].orders.released.is_empty()
         {
             self.drop_replicas(index, |orders, id| orders.released.contains(&id));
         }

@@ -54,6 +54,6 @@ pub enum Sabotage {
     IgnoreReleases,
     /// Agents leave copies out of their usage.
     HideTransfers,
-    /// Agents take any attempt's output for the one that they are asked for.
+    /// Agents keep the first attempt's output, and take it for the one that they are asked for.
     IgnoreGenerations,
 }
