@@ -99,4 +99,4 @@ bench: ## Time planning, scraping, copying and runs; ONLY selects rows of the la
 	cargo bench --locked --bench cluster -- $(ONLY)
 
 papers: ## Rerun the papers' experiments, in a few minutes; ONLY selects some
-	cargo bench --locked --no-default-features --bench papers -- $(ONLY)
+	cargo bench --locked --bench papers -- $(ONLY)

@@ -4,19 +4,15 @@
 //! `storage ← agent, worker`, with `cli` on top. `model`, `planner` and `run` are pure: they have no
 //! client, no clock and no unseeded randomness.
 
-#[cfg(feature = "cluster")]
 pub mod agent;
 pub mod api;
 pub mod cli;
 pub mod exchange;
 pub mod formats;
-#[cfg(feature = "cluster")]
 pub mod hub;
 pub mod model;
 pub mod planner;
 pub mod run;
 pub mod service;
-#[cfg(feature = "cluster")]
 pub mod storage;
-#[cfg(feature = "cluster")]
 pub mod worker;

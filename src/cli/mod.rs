@@ -1,27 +1,21 @@
 //! The command line: one file for each subcommand.
 
-#[cfg(feature = "cluster")]
 mod agent;
 mod case;
-#[cfg(feature = "cluster")]
 mod check;
 mod compare;
 mod connection;
 mod control;
-#[cfg(feature = "cluster")]
 mod cost;
 mod crds;
-#[cfg(feature = "cluster")]
 mod data;
 mod emit;
 mod explain;
 mod frontier;
 mod generate;
-#[cfg(feature = "cluster")]
 mod hub;
 mod import;
 pub mod input;
-#[cfg(feature = "cluster")]
 mod join;
 mod logs;
 mod output;
@@ -30,7 +24,6 @@ mod plan;
 pub mod planning;
 mod plugin;
 mod report;
-#[cfg(feature = "cluster")]
 mod selector;
 mod simulate;
 mod sizes;
@@ -38,7 +31,6 @@ mod status;
 mod submit;
 mod validate;
 mod values;
-#[cfg(feature = "cluster")]
 mod worker;
 
 use std::io::{self, ErrorKind, Write};
@@ -61,32 +53,24 @@ enum Command {
     Logs(logs::Args),
     Explain(explain::Args),
     Report(report::Args),
-    #[cfg(feature = "cluster")]
     Cost(cost::Args),
-    #[cfg(feature = "cluster")]
     Cp(data::cp::Args),
-    #[cfg(feature = "cluster")]
     Ls(data::ls::Args),
     #[command(flatten)]
     Control(control::Command),
-    #[cfg(feature = "cluster")]
     Agent(agent::Args),
-    #[cfg(feature = "cluster")]
     Check(check::Args),
     Compare(compare::Args),
     Completion(plugin::Args),
     Crds(crds::Args),
     Frontier(frontier::Args),
     Generate(generate::Args),
-    #[cfg(feature = "cluster")]
     Hub(hub::Args),
     Import(import::Args),
-    #[cfg(feature = "cluster")]
     Join(Box<join::Args>),
     Plan(plan::Args),
     Simulate(simulate::Args),
     Validate(validate::Args),
-    #[cfg(feature = "cluster")]
     #[command(hide = true)]
     Worker(worker::Args),
 }
@@ -99,31 +83,23 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Logs(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Cost(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Cp(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Ls(args) => args.run(),
             Self::Control(command) => command.run(),
-            #[cfg(feature = "cluster")]
             Self::Agent(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Check(args) => args.run(),
             Self::Compare(args) => args.run(),
             Self::Completion(args) => args.run(Cli::command()),
             Self::Crds(args) => args.run(),
             Self::Frontier(args) => args.run(),
             Self::Generate(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Hub(args) => args.run(),
             Self::Import(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Join(args) => args.run(),
             Self::Plan(args) => args.run(),
             Self::Simulate(args) => args.run(),
             Self::Validate(args) => args.run(),
-            #[cfg(feature = "cluster")]
             Self::Worker(args) => args.run(),
         }
     }

@@ -106,11 +106,6 @@ impl Task {
     pub fn datasets(&self) -> impl Iterator<Item = DatasetId> + '_ {
         self.inputs.iter().chain(&self.outputs).copied()
     }
-
-    /// Replaces the runtime with one that was measured.
-    pub fn set_runtime(&mut self, seconds: f64) {
-        (self.runtime, self.guessed) = (seconds, false);
-    }
 }
 
 /// Makes the checks of an expanded Workflow that need no DataCenters, and refuses one that cannot be run.

@@ -1,6 +1,5 @@
 //! The data plane against a real S3 server on loopback. It needs `minio` on PATH, and no cluster.
 //! `make test-azure` runs the same tests against Azure's emulator, but for those with `on_s3` in their name.
-#![cfg(feature = "cluster")]
 
 mod azurite;
 mod catalog;
