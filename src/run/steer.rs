@@ -4,6 +4,7 @@
 //! starting early would cost money or take another task's place. That clock jumps forward whenever the run is
 //! ahead of it, so a generous estimate never makes a run wait.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Run;
@@ -59,15 +60,15 @@ impl Run {
         let without_room = self.without_room();
         let mut traffic = self.survey(clock, &without_room);
         if let Some(time) = traffic.next_start.filter(|_| !traffic.moving) {
+            // A copy that goes early gains no time for the tasks, nor does a pod on an instance that starts now
+            // or has started. An instance that starts early does.
+            let batches = &self.record.batches;
+            let slot = |batch: usize| batches[batch].placement().map(|placement| placement.slot);
+            let underway =
+                batches.iter().positions(|batch| batch.is_underway() && batch.open().next().is_some());
+            let started = underway.chain(traffic.due).filter_map(slot).collect_vec();
             traffic = self.survey(time, &without_room);
-            // A copy that goes early gains no time for the tasks, nor does a pod on an instance that is starting
-            // already. An instance that starts early does.
-            let slot = |batch: &Batch| batch.placement().map(|placement| placement.slot);
-            let batches = self.record.batches.iter();
-            let started = batches.filter(|batch| batch.is_underway() && batch.open().next().is_some());
-            let started: Vec<_> = started.filter_map(slot).collect();
-            let mut due = traffic.due.iter().filter_map(|&batch| slot(&self.record.batches[batch]));
-            if due.any(|slot| !started.contains(&slot)) {
+            if traffic.due.iter().filter_map(|&batch| slot(batch)).any(|slot| !started.contains(&slot)) {
                 clock = time;
             }
         }

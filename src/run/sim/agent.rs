@@ -319,14 +319,19 @@ impl World<'_> {
             self.tend_pod(index, binding, candidates.len() > before);
         }
         candidates.sort_by_key(|candidate| (candidate.0, candidate.1));
-        let mut moved = false;
+        // As in the agent, no task overtakes an earlier one for which its instance has no room.
+        let (mut moved, mut full) = (false, Vec::new());
         for (_, index, position, inputs) in candidates {
-            let spec = self.objects[index].spec.clone();
-            if let Spec::Tasks(binding) = &*spec
-                && self.has_room(index, binding, &binding.tasks[position])
-            {
+            let (spec, instance) = (self.objects[index].spec.clone(), self.objects[index].instance);
+            let Spec::Tasks(binding) = &*spec else { continue };
+            if full.contains(&instance) || !self.has_lane(index, binding) {
+                continue;
+            }
+            if self.has_room(index, binding, &binding.tasks[position]) {
                 self.start_task(index, position, &binding.tasks[position], inputs);
                 moved = true;
+            } else {
+                full.push(instance);
             }
         }
         moved
@@ -380,6 +385,12 @@ impl World<'_> {
         }
     }
 
+    fn has_lane(&self, index: usize, binding: &TaskBindingSpec) -> bool {
+        let object = &self.objects[index];
+        object.pod.as_ref().is_some_and(|pod| pod.span.is_some())
+            && object.report.running.len() < binding.lanes.count as usize
+    }
+
     fn has_room(&self, index: usize, binding: &TaskBindingSpec, task: &BoundTask) -> bool {
         let object = &self.objects[index];
         let pool = self.instances[object.instance].pool;
@@ -402,9 +413,7 @@ impl World<'_> {
                 .unique();
             datasets.map(|id| self.problem.datasets[index_of(id)].size).sum::<u64>() <= disk
         };
-        object.pod.as_ref().is_some_and(|pod| pod.span.is_some())
-            && object.report.running.len() < binding.lanes.count as usize
-            && cpu + self.load[pool] <= self.problem.pools[pool].cpu
+        cpu + self.load[pool] <= self.problem.pools[pool].cpu
             && memory <= self.problem.pools[pool].memory
             && self.problem.pools[pool].disk.is_none_or(fits_disk)
     }
