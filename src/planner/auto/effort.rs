@@ -4,7 +4,7 @@
 use super::guide::Guide;
 
 /// The work of each lane that takes about a second.
-const USUAL_WORK: f64 = 1.3e8;
+const USUAL_WORK: f64 = 1.2e8;
 /// Workflows with fewer tasks than this have so few plans that they get far less.
 const FULL_SIZE: f64 = 25.0;
 /// Workflows that could be over in fewer seconds than this get less, as planning would hold them up.

@@ -13,10 +13,6 @@ use crate::planner::auto::seeds::Candidate;
 use crate::planner::auto::tariff::{Tariff, Terms};
 use crate::planner::auto::trade::{suitability, trade};
 
-/// Packing goes on, for at most so many short rounds, while the last two have gained this share.
-const MOST_SLICES: usize = 6;
-const WORTH_PACKING: f64 = 0.015;
-
 /// A kind of walk from one draft to better ones.
 #[derive(Clone, Copy)]
 enum Walk {
@@ -87,7 +83,7 @@ impl Search<'_> {
             (work / (self.guide.packing_work as f64 * 3.0 * tasks * tasks)).clamp(1.0, 8.0) as usize;
         let mut race = Race { field, best, work, repeats };
         let left = 1.0 - self.pack(&mut race);
-        let trades = 0.85 * left * suitability(&self.aim, &race.best.draft);
+        let trades = 0.9 * left * suitability(&self.aim, &race.best.draft);
         let (polishing, polish) = (Walk::Anneal(Phase::Polish), left - trades);
         for round in [
             Round { walk: Walk::Trade, drafts: 2, heat: (1.0, 0.2), share: 0.75 * trades },
@@ -104,29 +100,15 @@ impl Search<'_> {
 
     /// Runs the rounds that choose sites and fleets, and gives the share of the work that they took.
     fn pack(&mut self, race: &mut Race) -> f64 {
-        let (walk, aim) = (Walk::Anneal(Phase::Pack), self.aim);
-        let slice = if aim.minimize == Objective::Cost { 0.07 } else { 0.02 };
-        self.race(race, Round { walk, drafts: 4, heat: (1.0, 0.2), share: 3.0 * slice });
-        let mut values = vec![aim.values(&race.best.score).0];
-        self.race(race, Round { walk, drafts: 2, heat: (1.0, 0.3), share: 2.0 * slice });
-        // Where trades can take over, packing goes on only for as long as it pays. They seldom save a whole
-        // increment of billing, so not where much of the cost is rounding.
-        let Candidate { draft, score } = &race.best;
-        let rounding = (5.0 * score.nearly_saved / score.expected_cost.max(f64::MIN_POSITIVE)).min(1.0);
-        let least = MOST_SLICES - (5.5 * suitability(&aim, draft) * (1.0 - rounding)) as usize;
-        let mut slices = 0;
-        while slices < MOST_SLICES {
-            values.push(aim.values(&race.best.score).0);
-            if slices >= least
-                && values[slices + 1] > values[slices.saturating_sub(1)] * (1.0 - WORTH_PACKING)
-            {
-                break;
-            }
-            race.drop_misses(&aim);
-            self.race(race, Round { walk, drafts: 1, heat: (0.4, 0.1), share: slice });
-            slices += 1;
-        }
-        (5 + slices) as f64 * slice
+        let walk = Walk::Anneal(Phase::Pack);
+        let (hot, cold) = if self.aim.minimize == Objective::Cost { (0.225, 0.25) } else { (0.075, 0.05) };
+        self.race(race, Round { walk, drafts: 4, heat: (1.0, 0.2), share: hot });
+        self.race(race, Round { walk, drafts: 2, heat: (1.0, 0.3), share: hot });
+        // Where trades can take over, they do the fine work better.
+        let cold = cold * (1.0 - 0.7 * suitability(&self.aim, &race.best.draft));
+        race.drop_misses(&self.aim);
+        self.race(race, Round { walk, drafts: 1, heat: (0.3, 0.05), share: cold });
+        2.0 * hot + cold
     }
 
     fn better(&self, a: Candidate, b: Candidate) -> Candidate {
