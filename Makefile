@@ -8,6 +8,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/release/stowage
 # Names a static binary to load into the sandbox, in place of building one.
 BINARY ?= $(BUILT)
 BUILD := $(if $(filter $(BUILT),$(BINARY)),binary)
+LOCAL_SUITES := $(filter-out e2e chaos,$(patsubst tests/%/main.rs,%,$(wildcard tests/*/main.rs)))
 WITH_TOOLS := tools=$$($(SANDBOX) tools); export PATH="$$tools:$$PATH"
 
 # The rest of the recipe runs in a new sandbox that is installed from a release's files, and removed afterwards.
@@ -70,7 +71,9 @@ lint: ## Check format, lints and dependencies
 test-local: ## Run the tests that need no cluster
 	@$(WITH_TOOLS)
 	promtool test rules tests/alerts/alerts.yaml
-	cargo test --locked --release --no-fail-fast
+	# Unit tests compile the crate a second time, and optimising that would take minutes.
+	cargo test --locked --release --lib --config profile.release.package.stowage.opt-level=0
+	cargo test --locked --release --no-fail-fast $(LOCAL_SUITES:%=--test %)
 
 test-azure: ## Run the storage tests against Azure's emulator, which npm fetches
 	@npm install --silent --no-save --ignore-scripts --prefix target/azurite azurite@3.37.0
