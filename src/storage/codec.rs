@@ -37,6 +37,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_manifest_that_release_0_1_stored_opens_whole() {
+        use crate::storage::{Kind, Manifest};
+
+        let manifest: Manifest =
+            decode(&std::fs::read("tests/fixtures/0.1.0.manifest").unwrap(), "it").unwrap();
+        let kind = |path| &manifest.entries.iter().find(|entry| entry.path == path).unwrap().kind;
+        assert_eq!((manifest.validate(), manifest.entries.len(), manifest.size()), (Ok(()), 603, 60_000));
+        assert_eq!(kind("link"), &Kind::Symlink { target: "empty".into() });
+        assert!(matches!(kind("empty"), Kind::Directory { .. }));
+    }
+
+    #[test]
     fn notices_every_changed_byte_and_every_cut() {
         let bytes = encode(&("text", 7u64)).unwrap();
         assert_eq!(decode(&bytes, "it"), Ok(("text".to_owned(), 7u64)));

@@ -17,6 +17,7 @@ mod plugin;
 mod reference;
 mod report;
 mod simulate;
+mod stored;
 mod validate;
 
 use std::io::{Seek, Write};

@@ -57,7 +57,7 @@ async fn an_absent_source_fails_by_name_and_stays_failed_after_a_restart() {
     assert_eq!((report.done[0].id, report.failed.len()), (1, 2));
     for failed in &report.failed {
         assert_eq!(failed.reason, FailureReason::MissingSource);
-        assert!(failed.message.contains(&format!("dataset-{}", failed.id)));
+        assert!(failed.message.contains("absent"), "{failed:?}");
     }
 
     site.put("absent", "too late").await;

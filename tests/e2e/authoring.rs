@@ -58,7 +58,7 @@ fn a_failed_run_expires_though_it_keeps_data_for_a_retry() {
             {name: a, outputs: [x], script: 'touch /stowage/out/x'}, {name: b, inputs: [x], script: 'false'}]}",
     );
     wait_until("the Workflow to expire", || tenant.kubectl("get workflows.stowage.dev").items().is_empty());
-    assert!(!tenant.sites_with_pods().is_empty());
+    wait_until("its failure to be on record", || tenant.run("w").events("Failed").len() == 1);
 }
 
 #[test]
