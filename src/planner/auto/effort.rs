@@ -12,7 +12,7 @@ const FULL_SPAN: f64 = 40.0;
 /// However large a workflow is, each lane can pack it about this many times.
 const LEAST_PACKINGS: f64 = 70.0;
 /// However small it is, each lane has this much work for each of its first few tasks.
-const LEAST_WORK: f64 = 4.0e4;
+const LEAST_WORK: f64 = 1.0e5;
 const FEW_TASKS: f64 = 6.0;
 
 /// The work of each lane.
