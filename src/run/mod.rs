@@ -89,7 +89,7 @@ impl Default for Policy {
             keep_failed: 86400.0,
             pod_start: 3.0,
             cool_down: 30.0,
-            release_pace: 1.0,
+            release_pace: 5.0,
             adapt: true,
         }
     }
