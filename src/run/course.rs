@@ -1,6 +1,7 @@
 //! Chooses what a run does at each step: look its sources up, follow its plan, pause, or end.
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::batch::{Batch, Life, State, Urgency, Work};
 use super::progress::{Progress, TaskState};
@@ -98,19 +99,26 @@ impl Run {
     /// Releases the replicas that their readers found missing or damaged, which leaves a gap to plan for.
     fn drop_damaged(&mut self) {
         let mut damaged = Vec::new();
-        for batch in self.record.batches.iter().filter(|batch| !batch.report.lost.is_empty()) {
+        let batches = self.record.batches.iter().enumerate();
+        for (index, batch) in batches.filter(|(_, batch)| !batch.report.lost.is_empty()) {
             for (position, _) in batch.open() {
                 let (site, datasets) = self.reads(batch, position);
                 let ids = datasets.map(|dataset| self.record.dataset_id(&self.problem, dataset));
-                damaged.extend(
-                    ids.filter(|id| batch.report.lost.contains(id)).map(|id| (id, site, batch.epoch)),
-                );
+                let lost = ids.filter(|id| batch.report.lost.contains(id));
+                damaged.extend(lost.map(|id| (id, site, (index, position))));
             }
         }
         if damaged.is_empty() {
             return;
         }
-        for (id, site, epoch) in damaged.into_iter().unique() {
+        let mut dropped = FxHashSet::default();
+        for (id, site, (index, position)) in damaged {
+            // A delivery outlives its plan, so it may have read what a later one made. It gives way to a new one.
+            let reader = &mut self.record.batches[index];
+            let epoch = if reader.work == Work::Result { u32::MAX } else { reader.epoch };
+            if reader.work == Work::Result {
+                reader.revoke(position);
+            }
             let data = &self.problem.datasets[index_of(id)];
             let what =
                 format!("dataset {:?} is missing or damaged in {}", data.name, self.problem.sites[site].name);
@@ -121,7 +129,7 @@ impl Run {
             let bad = (self.progress.holdings.iter()).find(|held| {
                 (held.id, held.site) == (id, site) && self.record.batches[held.batch].epoch <= epoch
             });
-            if let Some(bad) = bad {
+            if let Some(bad) = bad.filter(|_| dropped.insert((id, site))) {
                 self.record.batches[bad.batch].release(id, Urgency::Prompt);
                 self.notify(true, "DataLost", what);
             }

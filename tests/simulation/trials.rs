@@ -127,3 +127,15 @@ fn a_run_that_cannot_keep_its_deadline_goes_on() {
     let trial = clean(simulation.trial(Conditions { slowdown: 5.0, ..Conditions::default() }, 0));
     assert!(trial.phase == Phase::Succeeded && trial.replans > 0 && trial.makespan < 1500.0, "{trial:?}");
 }
+
+#[test]
+fn a_result_that_is_damaged_before_its_delivery_is_made_again() {
+    let mut scenario = chains(1, 1, json!({}));
+    scenario.spec["datasets"][0]["destination"] = json!({"dataCenter": "s0", "path": "out"});
+    // The suspension holds the delivery back.
+    let trial = after(
+        &scenario.simulation("auto").unwrap(),
+        &[(50.0, Fault::Suspend(100.0)), (120.0, Fault::Damage)],
+    );
+    assert_eq!((trial.replans, trial.makespan.round()), (1, 250.0));
+}

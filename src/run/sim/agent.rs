@@ -270,10 +270,16 @@ impl World<'_> {
         if size > 0 && (over(leaving, from) || over(arriving, to)) {
             return false;
         }
-        if self.read(from, id).is_none() {
+        // The offer of a source leads to the user's own objects, which outlive every batch.
+        let is_source = self.problem.datasets[index_of(id)].source_site() == Some(from);
+        if !is_source && self.read(from, id).is_none() {
             self.objects[index].changed |= self.objects[index].report.lost.insert(id);
         }
-        let Some(inputs) = self.fetch(index, from, [id].into_iter()) else { return false };
+        let inputs = match is_source {
+            true => Some(vec![index_of(id) as Content]),
+            false => self.fetch(index, from, [id].into_iter()),
+        };
+        let Some(inputs) = inputs else { return false };
         self.begin(Activity {
             object: index,
             position,
