@@ -65,8 +65,10 @@ fn every_run_ends_well_whatever_breaks() {
     let broken = histories.iter().filter(|(_, (faults, trial))| {
         let cancelled = faults.schedule.iter().any(|(_, fault)| *fault == Fault::Cancel)
             && (trial.phase == Phase::Cancelled || !faults.failing.is_empty());
+        // A fault can hold the first plan up until the deadline is out of reach.
+        let refused = trial.cost.total() == 0.0 && trial.message.starts_with("goal.deadline");
         !trial.violations.is_empty()
-            || !(trial.phase == Phase::Succeeded || cancelled || ran_out_of_room(trial))
+            || !(trial.phase == Phase::Succeeded || cancelled || refused || ran_out_of_room(trial))
     });
     let broken = broken
         .map(|(seed, (faults, trial))| format!("SEED={seed}: {trial:?} after {faults:?}"))
