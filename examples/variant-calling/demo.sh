@@ -96,6 +96,8 @@ report_cost() {
     status '("compute", "transfer", "storage", "total") as $kind | [$kind, .plan.cost[$kind], .cost[$kind]] | @tsv' |
         awk '{printf "%-10s %12.6f %12.6f\n", $1, $2, $3}'
 
+    status '(.plan.guessedShare // 0) * 100 | round | select(. > 0) |
+        "\(.)% of the plan rests on default guesses, as the Workflow states no runtimes. Later runs use what this one measured."'
     for _ in {1..30}; do
         [ "$(query "min(timestamp($series)) > $now")" = "[]" ] || break
         sleep 1
