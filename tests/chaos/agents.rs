@@ -70,7 +70,9 @@ fn a_pod_that_is_deleted_while_it_uploads_commits_nothing_and_uses_no_retry() {
     binding.wait("a start", |report| report.running.contains(&0));
     let frozen = freeze(SITE, "minio");
     site.open_gate("b-0");
-    wait_until("the output", || site.kubectl("logs b-0").text().contains("\nwritten"));
+    // Logs are refused until the kubelet has published that the container runs.
+    let log = || site.kubectl("logs b-0").outcome().unwrap_or_default();
+    wait_until("the output", || String::from_utf8_lossy(&log()).contains("\nwritten"));
     site.kubectl("delete pod b-0").text();
     drop(frozen);
     site.open_gate("b-1");
