@@ -4,7 +4,8 @@ use object_store::azure::{AzureAccessKey, AzureAuthorizer, AzureCredential};
 use object_store::client::{HttpRequest, HttpRequestBody};
 use stowage::api::StoreRef;
 
-use crate::server::{AZURE_ACCOUNT, AZURE_KEY, Server, client};
+use crate::server::{AZURE_ACCOUNT, AZURE_KEY, Server};
+use crate::site::send;
 
 pub struct Azurite(pub Server);
 
@@ -25,14 +26,7 @@ impl Azurite {
             http::Request::put(&url).header("content-length", 0).body(HttpRequestBody::empty()).unwrap();
         let credential = AzureCredential::AccessKey(AzureAccessKey::try_new(AZURE_KEY).unwrap());
         AzureAuthorizer::new(&credential, AZURE_ACCOUNT).try_authorize(&mut request).unwrap();
-        client()
-            .put(url)
-            .headers(request.headers().clone())
-            .send()
-            .await
-            .unwrap()
-            .error_for_status()
-            .unwrap();
+        send(&request).await;
         StoreRef { url: format!("az://{name}"), endpoint: Some(endpoint), ..StoreRef::default() }
     }
 }

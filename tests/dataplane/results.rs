@@ -9,7 +9,7 @@ use stowage::storage::{Audience, BatchId};
 use crate::files::{LARGE, assortment, noise};
 use crate::proxy::Fault;
 use crate::server::{PASSWORD, USER, client};
-use crate::site::{Site, eventually, is_azure};
+use crate::site::{Site, eventually, is_azure, send};
 
 async fn mode(site: &Site, key: &str) -> String {
     let url = site.direct.sign(Method::GET, &site.at(key), Audience::ThisSite).await.unwrap();
@@ -24,15 +24,7 @@ async fn open_uploads(site: &Site, key: &str) -> usize {
     let mut request: HttpRequest = http::Request::get(&url).body(HttpRequestBody::empty()).unwrap();
     let credential = AwsCredential { key_id: USER.into(), secret_key: PASSWORD.into(), token: None };
     AwsAuthorizer::new(&credential, "s3", "us-east-1").try_authorize(&mut request, None).unwrap();
-    let answer = client()
-        .get(url)
-        .headers(request.headers().clone())
-        .send()
-        .await
-        .unwrap()
-        .error_for_status()
-        .unwrap();
-    answer.text().await.unwrap().matches("<Upload>").count()
+    send(&request).await.text().await.unwrap().matches("<Upload>").count()
 }
 
 #[tokio::test]

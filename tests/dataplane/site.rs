@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use object_store::client::HttpRequest;
 use stowage::agent::replica::Replicas;
 use stowage::agent::{Batch, Driver, Reporter};
 use stowage::api::{
@@ -250,4 +251,10 @@ pub async fn eventually<T>(check: impl AsyncFn() -> Option<T>) -> Option<T> {
         }
     };
     tokio::time::timeout(Duration::from_secs(120), poll).await.ok()
+}
+
+/// Sends a request that has been signed and has no body, and requires success.
+pub async fn send(request: &HttpRequest) -> reqwest::Response {
+    let call = crate::server::client().request(request.method().clone(), request.uri().to_string());
+    call.headers(request.headers().clone()).send().await.unwrap().error_for_status().unwrap()
 }
